@@ -43,8 +43,13 @@ Json health_condition(const Node& node, bool is_live, Verdicts verdicts) {
   for (const auto& verdict : verdicts) lines.push_back(verdict_message(node, verdict));
   bool has_unusable = false;
   for (const auto& gpu : node.gpus) {
-    if (!is_live || gpu.problem.empty() || std::ranges::count(verdicts, gpu.uuid, &Verdict::gpu) > 0) continue;
-    lines.push_back(concat("GPU ", gpu.index, " (", gpu.uuid, "): ", gpu.problem, "; run: davit doctor"));
+    const bool is_described = gpu.compute_capability || node.platform == Platform::kTegra;
+    const auto problem = gpu.problem.empty() && !is_described ? "NVML does not answer" : gpu.problem;
+    const auto is_out = [&](const Verdict& verdict) {
+      return verdict.gpu == gpu.uuid && verdict.action >= Action::kReset;
+    };
+    if (!is_live || problem.empty() || std::ranges::any_of(verdicts, is_out)) continue;
+    lines.push_back(concat("GPU ", gpu.index, " (", gpu.uuid, "): ", problem, "; run: davit doctor"));
     has_unusable = true;
   }
   if (const auto count = lines.size(); count > kMostNamed) {

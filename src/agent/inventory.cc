@@ -3,6 +3,7 @@
 #include "agent/resources.h"
 #include "base/file.h"
 #include "host/driver_lock.h"
+#include "host/runtime_pm.h"
 
 namespace davit {
 
@@ -94,6 +95,11 @@ bool Inventory::update(const Settings& settings, std::chrono::seconds interval) 
   }
   if (!answer_.valid()) {
     if (Clock::now() < due_) return false;
+    // Asking only because time has passed would keep a laptop's GPU awake.
+    if (due_ != Clock::time_point() && live_ && node_ && problem_.empty() && can_all_sleep(node_->gpus, settings)) {
+      due_ = Clock::now() + interval;
+      return false;
+    }
     ask(settings, fingerprint);
   }
   if (live_ && answer_.wait_for(0s) != std::future_status::ready) return false;

@@ -5,6 +5,7 @@
 #include "base/version.h"
 #include "diagnose/doctor.h"
 #include "host/node_json.h"
+#include "sharing/driver_programs.h"
 
 namespace davit::doctor {
 namespace {
@@ -94,6 +95,28 @@ std::string end_of_log(const Path& path) {
   }
 }
 
+/// Replaces the content of each element of that name, up to the end of the text if it is cut short.
+void blank_element(std::string& xml, std::string_view name) {
+  const auto opening = concat("<", name, ">");
+  for (size_t at = 0; (at = xml.find(opening, at)) != std::string::npos;) {
+    at += opening.size();
+    xml.replace(at, std::min(xml.find(concat("</", name, ">"), at), xml.size()) - at, kRemoved);
+  }
+}
+
+/// What `nvidia-smi -q -x` prints, from which davit-sim replays the machine; or why it printed nothing.
+std::string capture_gpus(const Node& node, const Settings& settings) {
+  try {
+    auto outcome = run_driver_program(node, settings, {"nvidia-smi", "-q", "-x"});
+    // A process's name is its command line.
+    for (const auto* name : {"process_name", "vm_name", "serial", "chassis_serial_number", "pdi", "gpu_fabric_guid"})
+      blank_element(outcome.output, name);
+    return outcome.output + (outcome.status < 0 ? "nvidia-smi hangs\n" : "");
+  } catch (const Error& error) {
+    return concat(error.what(), "\n");
+  }
+}
+
 }  // namespace
 
 bool sounds_secret(std::string_view name) {
@@ -143,6 +166,8 @@ std::string make_bundle(const Diagnosis& diagnosis) {
   add_json("host.json", describe_host(exam));
   add_text("kernel.log", join(exam.kernel_log, "\n") + "\n");
   add_text("davit.log", end_of_log(exam.settings.log_file));
+  // On a host whose lower layers are broken, nvidia-smi would load modules and make device nodes.
+  if (exam.node) add_text("nvidia-smi.xml", capture_gpus(*exam.node, exam.settings));
   archive.append(1024, '\0');
   return gzipped(std::move(archive));
 }

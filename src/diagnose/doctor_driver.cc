@@ -93,7 +93,7 @@ void check_gpu(Exam& exam, const Gpu& gpu) {
 Json start_cuda(const Exam& exam) {
   const auto* cuda = find_library(exam.node->driver, "libcuda");
   if (!cuda) return {};
-  const auto seconds = std::min<int64_t>(exam.settings.nvml_timeout_seconds * 3, 3600);
+  const auto seconds = std::min<int64_t>(driver_start_patience(exam.settings).count(), 3600);
   // The store has no soname links, so the library is named outright.
   Child probe({sibling_program("davit-probe"), "--no-launch", "--json", concat("--timeout=", seconds)},
               {"LD_PRELOAD=" + cuda->source, library_path_variable({parent_of(cuda->source)})},
@@ -209,6 +209,13 @@ std::string check_gpus(Exam& exam) {
   for (const auto& gpu : node.gpus) {
     check_gpu(exam, gpu);
     add_once(models, concat(std::ranges::count(node.gpus, gpu.name, &Gpu::name), " ", gpu.name));
+  }
+  const auto cold = std::ranges::count(node.gpus, std::optional(false), &Gpu::persistent);
+  if (cold > 1) {
+    exam.warning("persistence-off",
+                 concat("persistence mode is off on ", cold,
+                        " GPUs, so a program that finds them idle waits for each to be initialised"),
+                 "run: systemctl enable --now nvidia-persistenced; or, until the next boot: nvidia-smi -pm 1");
   }
   return join(models, ", ");
 }

@@ -24,7 +24,13 @@ Checkup check_up(const Node& node, const std::optional<Json>& config, const Sett
   watcher.follow(&node, true, in_force, settings);
   for (; !watcher.has_looked(); news.clear()) news.wait(std::chrono::seconds(1));
   watcher.follow(&node, true, in_force, settings);
-  return {watcher.ledger(), false, damage.empty() ? watcher.problem() : damage};
+  Checkup checkup{watcher.ledger(), false, damage.empty() ? watcher.problem() : damage};
+  const auto samples = monitor.samples();
+  for (const auto& gpu : node.gpus) {
+    if (!samples.contains(gpu.uuid) || number_at(samples.at(gpu.uuid)->signals, {"status"}) != 0)
+      checkup.unseen.insert(gpu.uuid);
+  }
+  return checkup;
 }
 
 std::vector<const Gpu*> gpus_named(const Node& node, const Strings& names) {

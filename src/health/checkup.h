@@ -2,6 +2,8 @@
 
 // What the commands do on a host, where there may be no agent.
 
+#include <set>
+
 #include "health/ledger.h"
 #include "health/validation.h"
 
@@ -11,6 +13,7 @@ struct Checkup {
   Ledger ledger;
   bool is_watched = false;  ///< whether the ledger is a running agent's
   std::string problem;
+  std::set<std::string> unseen = {};  ///< the GPUs that this look got no answer about
 };
 
 /// A running agent's verdicts, or else those of one look at the GPUs and the kernel's log, which are stored. Without

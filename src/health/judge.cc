@@ -22,21 +22,11 @@ Strings devices_in(const Gpu& gpu, MigScope scope) {
   return devices.empty() ? Strings{gpu.uuid} : devices;
 }
 
-/// As many as it has ever had, or on NVSwitch as many as the others of its kind have.
-int nvlinks_expected(const Node& node, const Gpu& gpu, int most_seen) {
-  for (const auto& other : node.gpus) {
-    if (other.name == gpu.name && contains(other.nvlinks, Gpu::kNvSwitch))
-      most_seen = std::max(most_seen, static_cast<int>(other.nvlinks.size()));
-  }
-  return most_seen;
-}
-
 }  // namespace
 
 bool Judge::is_out(const std::string& gpu) const {
-  // A fabric that is not ready is no fault of the GPU's.
   return std::ranges::any_of(ledger_.verdicts, [&](const Verdict& verdict) {
-    return verdict.gpu == gpu && verdict.action >= Action::kReset && verdict.signal != kFabricNotReady;
+    return verdict.gpu == gpu && verdict.action >= Action::kReset && is_own_fault(verdict.signal);
   });
 }
 
@@ -82,8 +72,9 @@ void Judge::observe(const Gpu& gpu, const std::string& signal, bool is_there, co
 
 void Judge::observe_recovery(const Gpu& gpu, int64_t action) {
   observe(gpu, "driver-asks-reboot", action == nvml::kRecoverByReboot);
-  observe(gpu, "driver-asks-reset",
-          action == nvml::kRecoverByReset || action == nvml::kDrainPeers || action == nvml::kDrainAndReset);
+  observe(gpu, "driver-asks-reset", action == nvml::kRecoverByReset || action == nvml::kDrainAndReset);
+  observe(gpu, kDrainPeers, action == nvml::kDrainPeers);
+  observe(gpu, kRecoverImex, action == nvml::kRecoverImex);
 }
 
 // The bucket leaks the allowed rate and holds twice an hour's worth, so a burst is forgotten within an hour.
@@ -114,29 +105,24 @@ void Judge::read_memory(const Gpu& gpu, const Json& signals, MigScope suspect) {
     observe(gpu, "retirement-pending", at(pages, {"pending"}) != 0);
     observe(gpu, "retirement-full", number_at(pages, {"count"}) >= kTooManyRetiredPages);
   }
+  if (const auto& repair = at(signals, {"repair_pending"}); repair.is_object()) {
+    const bool is_channel = at(repair, {"channel"}) != 0;
+    observe(gpu, "repair-pending", is_channel || at(repair, {"tpc"}) != 0, is_channel ? "a memory channel" : "a TPC");
+  }
+  if (const auto flag = number_at(signals, {"sram_over_threshold"})) observe(gpu, "sram-threshold", *flag != 0);
+  if (const auto flag = number_at(signals, {"unrepairable_memory"})) observe(gpu, "memory-unrepairable", *flag != 0);
 }
 
-void Judge::read_links(const Node& node, const Gpu& gpu, const Json& signals) {
-  if (const auto width = number_at(signals, {"pcie_width"})) {
-    const auto most = number_at(signals, {"pcie_max_width"}).value_or(0);
-    observe(gpu, "pcie-narrow", *width < most, concat(*width, " of ", most, " lanes"));
-  }
-  observe_rate(gpu, "pcie-replays", number_at(signals, {"pcie_replays"}), policy_.link_errors_per_hour);
-  observe_rate(gpu, "nvlink-errors", number_at(signals, {"nvlink_errors"}), policy_.link_errors_per_hour);
-  if (const auto up = number_at(signals, {"nvlinks_up"})) {
-    auto& most = ledger_.gpus[gpu.uuid].most_nvlinks;
-    // MIG mode turns a GPU's links off, and so also those of the GPU at the other end of a bridge.
-    const bool is_switched = nvlinks_expected(node, gpu, 0) > 0;
-    const bool may_be_off = std::ranges::any_of(node.gpus, [&](const Gpu& other) {
-      return other.mig_enabled == true && (other.uuid == gpu.uuid || (!is_switched && other.name == gpu.name));
-    });
-    most = std::max(most, static_cast<int>(*up));
-    const int expected = nvlinks_expected(node, gpu, most);
-    observe(gpu, "nvlink-down", !may_be_off && *up < expected, concat(expected - *up, " of ", expected));
-  }
-  // The first MIG instance suspends the GPU's joining of the fabric, wherever that has got to.
-  if (const auto ready = number_at(signals, {"fabric_ready"}))
-    observe(gpu, kFabricNotReady, *ready == 0 && gpu.mig_devices.empty());
+void Judge::read_throttling(const Gpu& gpu, const Json& signals) {
+  constexpr int64_t kIdleState = 8;
+  const auto reasons = number_at(signals, {"throttle_reasons"});
+  if (!reasons) return;
+  // A GPU in an idle state has no work for the driver's own thermal limit to slow.
+  const bool is_at_rest = number_at(signals, {"performance_state"}) >= kIdleState;
+  const bool is_hot = (*reasons & (nvml::kHardwareThermal | (is_at_rest ? 0 : nvml::kSoftwareThermal))) != 0;
+  observe(gpu, "thermal-throttle", is_hot);
+  observe(gpu, "power-brake", (*reasons & nvml::kPowerBrake) || ((*reasons & nvml::kHardwareSlowdown) && !is_hot));
+  observe(gpu, "power-cap", (*reasons & nvml::kPowerCap) != 0);
 }
 
 void Judge::read_signals(const Node& node, const Gpu& gpu, const Json& signals, MigScope suspect) {
@@ -149,16 +135,17 @@ void Judge::read_signals(const Node& node, const Gpu& gpu, const Json& signals, 
   observe(gpu, "nvml-error",
           crashed || (status != nvml::kSuccess && status != nvml::kGpuIsLost && status != nvml::kResetRequired),
           crashed ? "NVML crashes" : concat("NVML's error ", status));
-  if (const auto action = number_at(signals, {"recovery_action"}); status == nvml::kResetRequired || action)
-    observe_recovery(gpu, status == nvml::kResetRequired ? int64_t{nvml::kRecoverByReset} : action.value_or(0));
-  read_memory(gpu, signals, suspect);
-  read_links(node, gpu, signals);
-  if (const auto reasons = number_at(signals, {"throttle_reasons"})) {
-    const bool is_hot = (*reasons & (nvml::kSoftwareThermal | nvml::kHardwareThermal)) != 0;
-    observe(gpu, "thermal-throttle", is_hot);
-    observe(gpu, "power-brake", (*reasons & nvml::kPowerBrake) || ((*reasons & nvml::kHardwareSlowdown) && !is_hot));
-    observe(gpu, "power-cap", (*reasons & nvml::kPowerCap) != 0);
+  const auto action = number_at(signals, {"recovery_action"});
+  if (status == nvml::kResetRequired && action != nvml::kRecoverByReboot) {
+    observe_recovery(gpu, nvml::kRecoverByReset);
+  } else if (action) {
+    observe_recovery(gpu, *action);
   }
+  read_memory(gpu, signals, suspect);
+  read_throttling(gpu, signals);
+  read_pcie_replays(gpu, signals);
+  read_nvlinks(node, gpu, signals);
+  read_fabric(gpu, signals);
 }
 
 void Judge::widen_orphans(const Node& node) {

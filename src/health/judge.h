@@ -30,6 +30,9 @@ class Judge {
   /// All that a sample's `signals` tell. A new memory error is put down to `suspect`.
   void read_signals(const Node& node, const Gpu& gpu, const Json& signals, MigScope suspect = {});
 
+  /// The width of the GPU's PCIe link in a sample's `signals`. `slot_lanes` are those of the port above it, if known.
+  void read_pcie_width(const Node& node, const Gpu& gpu, const Json& signals, std::optional<int64_t> slot_lanes);
+
   /// What took out a MIG instance that has since been removed takes out its GPU, whose memory it was.
   void widen_orphans(const Node& node);
 
@@ -46,7 +49,10 @@ class Judge {
   bool has_verdict(const std::string& gpu, const std::string& signal) const;
   void observe_rate(const Gpu& gpu, const std::string& signal, std::optional<int64_t> count, int per_hour);
   void read_memory(const Gpu& gpu, const Json& signals, MigScope suspect);
-  void read_links(const Node& node, const Gpu& gpu, const Json& signals);
+  void read_throttling(const Gpu& gpu, const Json& signals);
+  void read_pcie_replays(const Gpu& gpu, const Json& signals);
+  void read_nvlinks(const Node& node, const Gpu& gpu, const Json& signals);
+  void read_fabric(const Gpu& gpu, const Json& signals);
 
   Ledger& ledger_;
   const HealthPolicy& policy_;

@@ -18,7 +18,8 @@ DAVIT_JSON_STRUCT(Verdict, gpu, device, signal, action, cause, next_step, since)
 DAVIT_JSON_STRUCT(HealthEvent, verdict, time, is_over)
 DAVIT_JSON_STRUCT(Spell, since, calm_since)
 DAVIT_JSON_STRUCT(Meter, count, level, time)
-DAVIT_JSON_STRUCT(GpuHistory, xids, last_xid, failures, most_nvlinks, spells, meters, cleared_at_ms, first_record)
+DAVIT_JSON_STRUCT(GpuHistory, xids, last_xid, failures, most_nvlinks, spells, meters, cleared_at_ms, first_record,
+                  most_pcie_lanes)
 DAVIT_JSON_STRUCT(Ledger, boot, next_record, config, verdicts, recent, gpus)
 
 namespace {
@@ -64,7 +65,7 @@ void Ledger::enter_boot(const std::string& boot_id, int64_t now) {
   for (auto& [uuid, history] : gpus) {
     history.spells.clear();
     history.meters.clear();
-    history.last_xid = 0;
+    history.last_xid = history.most_pcie_lanes = 0;
     history.cleared_at_ms = 0;
     history.first_record = 0;
   }
@@ -138,7 +139,7 @@ void clear_verdicts(const Settings& settings, const std::string& gpu, ClearedBy 
     if (!logged.empty()) history.first_record = logged.back().record + 1;
     if (by != ClearedBy::kPerson) return;
     history.failures.clear();
-    history.most_nvlinks = 0;
+    history.most_nvlinks = history.most_pcie_lanes = 0;
   });
 }
 

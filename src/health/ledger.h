@@ -33,6 +33,7 @@ struct GpuHistory {
 
   // These hold for one boot.
   int last_xid = 0;
+  int most_pcie_lanes = 0;
   std::map<std::string, Spell> spells;
   std::map<std::string, Meter> meters;
   /// What the driver and the kernel said before its verdicts were cleared is not judged.

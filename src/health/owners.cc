@@ -30,21 +30,17 @@ std::string container_id_in(std::string_view cgroups) {
   return id;
 }
 
-void judge_owners(Judge& judge, const Gpu& gpu, const Json& signals, const HealthPolicy& policy, const Path& proc) {
+void judge_owners(Judge& judge, const Gpu& gpu, const Json& signals, const HealthPolicy& policy, bool sees_all) {
   const auto& processes = at(signals, {"processes"});
   if (!processes.is_array()) return;
   // With processes at work, what the driver uses for them cannot be told from a leak.
-  int64_t unowned = processes.empty() ? number_at(signals, {"used_bytes"}).value_or(0) : 0;
-  // Nor can what the kernel keeps, where the GPU's memory is a NUMA node, as on Grace.
-  if (unowned >> 20 >= policy.leaked_mib &&
-      exists(concat(proc, "/driver/nvidia/gpus/", gpu.pci_bus_id, "/numa_status")))
-    unowned = 0;
+  int64_t unowned = sees_all && processes.empty() ? number_at(signals, {"used_bytes"}).value_or(0) : 0;
   Strings ended;
   Strings orphans;
   std::set<int> orphans_instances;
   for (const auto& process : processes) {
     const auto pid = static_cast<int>(number_at(process, {"pid"}).value_or(0));
-    if (pid == 0) continue;  // it is outside this pid namespace
+    if (pid == 0) continue;  // there is nothing to look up
     if (describe_process(concat(pid)).name.empty()) {
       unowned += number_at(process, {"bytes"}).value_or(0);
       add_once(ended, concat(pid));

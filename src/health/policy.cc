@@ -1,5 +1,7 @@
 #include "health/policy.h"
 
+#include "health/xids.h"
+
 namespace davit {
 namespace {
 
@@ -12,15 +14,24 @@ constexpr SignalRule kSignalRules[] = {
     {"nvml-error", kReboot, kSustained, "the driver fails when it is asked about it"},
     {"driver-asks-reset", kReset, kState, "the driver asks for a reset"},
     {"driver-asks-reboot", kReboot, kState, "the driver asks for a reboot"},
+    {kDrainPeers, kDegraded, kState, "the driver waits for its peer-to-peer traffic to end",
+     "let the jobs that use NVLink end; it needs no reset"},
+    {kRecoverImex, kDegraded, kState, "it cannot share memory with other nodes until its IMEX domain is recovered",
+     "end the jobs that span nodes, and restart nvidia-imex on each node of the domain"},
     {"ecc-uncorrectable", kReset, kEvent, "it has had an uncorrectable memory error"},
     {"ecc-rate", kDegraded, kState, "it corrects memory errors at a high rate", "plan to replace it if this goes on"},
     {"remap-pending", kReset, kState, "a bad row of its memory waits to be remapped"},
     {"remap-failed", kPerson, kState, "a bad row of its memory could not be remapped"},
     {"retirement-pending", kReset, kState, "a bad page of its memory waits to be retired"},
     {"retirement-full", kPerson, kState, "it can retire almost no more pages of its memory"},
+    {"repair-pending", kReset, kState, "a faulty part waits to be replaced by a spare"},
+    {"sram-threshold", kPerson, kState, "its SRAM has had more uncorrectable errors than NVIDIA allows"},
+    {"memory-unrepairable", kPerson, kState, "its memory has a fault that cannot be repaired"},
     {"nvlink-down", kDegraded, kSustained, "NVLinks are down",
      "reset it; if they stay down, check the bridge or the board"},
     {"nvlink-errors", kDegraded, kState, "its NVLinks have errors at a high rate", "check the bridge or the board"},
+    {"nvlink-recovery", kDegraded, kEvent, "an NVLink failed and had to be trained again",
+     "if it happens again, check the bridge or the board"},
     {"pcie-narrow", kDegraded, kSustained, "its PCIe link is narrowed", "reseat the card, or check its slot and riser"},
     {"pcie-replays", kDegraded, kState, "its PCIe link repeats packets at a high rate",
      "reseat the card, or check its slot and riser"},
@@ -29,45 +40,17 @@ constexpr SignalRule kSignalRules[] = {
     {"power-cap", kIgnore, kSustained, "it is slowed by its power limit", "see the limit with: nvidia-smi -q -d POWER"},
     {kFabricNotReady, kPerson, kState, "the NVSwitch fabric is not ready, so CUDA cannot start",
      "start nvidia-fabricmanager, and read /var/log/fabricmanager.log"},
+    {kFabricUnhealthy, kPerson, kState, "the NVLink fabric reports it as unhealthy",
+     "see Fabric in `nvidia-smi -q`, and read the fabric manager's log"},
+    {"fabric-degraded", kDegraded, kState, "the NVLink fabric serves it below full capacity",
+     "see Fabric in `nvidia-smi -q`, and check the NVLink switches"},
     {"leaked-memory", kDegraded, kSustained, "memory is held with no owning process",
      "reset it to get the memory back"},
     {"orphan-process", kDegraded, kSustained, "memory is held by a process whose container is gone",
      "end that process on the host"},
     {kKeepsFailing, kPerson, kEvent, "it keeps failing"},
-
-    {"xid-8", kIgnore, kEvent, "an application's work stalled"},
-    {"xid-11", kIgnore, kEvent, "an application sent invalid commands"},
-    {"xid-13", kIgnore, kEvent, "an application raised an engine exception"},
-    {"xid-25", kIgnore, kEvent, "an application sent illegal commands"},
-    {"xid-31", kIgnore, kEvent, "an application had a page fault"},
-    {"xid-32", kIgnore, kEvent, "an application's command stream was corrupt"},
-    {"xid-43", kIgnore, kEvent, "an application's channel was stopped"},
-    {"xid-45", kIgnore, kEvent, "work was cleaned up after another error or a kill"},
-    {"xid-46", kReset, kEvent, "the GPU stopped processing"},
-    {"xid-48", kReset, kEvent, "a double-bit memory error"},
-    {"xid-62", kReset, kEvent, "an internal controller halted"},
-    {"xid-63", kIgnore, kEvent, "a row's remapping or a page's retirement was queued"},
-    {"xid-64", kReset, kEvent, "a row's remapping or a page's retirement failed"},
-    {"xid-68", kIgnore, kEvent, "an application's video decoding failed"},
-    {"xid-69", kIgnore, kEvent, "an application raised a class error"},
-    {"xid-74", kReset, kEvent, "an NVLink error"},
-    {"xid-79", kReboot, kEvent, "the GPU has fallen off the bus"},
-    {"xid-92", kIgnore, kEvent, "many single-bit memory errors"},
-    {"xid-94", kIgnore, kEvent, "a memory error that was contained to one application"},
-    {"xid-95", kReset, kEvent, "an uncontained memory error"},
-    {"xid-109", kDegraded, kEvent, "a context switch timed out"},
-    {"xid-110", kReset, kEvent, "a security fault"},
-    {"xid-119", kReset, kEvent, "the GSP firmware timed out"},
-    {"xid-120", kReset, kEvent, "the GSP firmware failed"},
-    {"xid-136", kReset, kEvent, "an NVLink failed to train"},
-    {"xid-137", kIgnore, kEvent, "an application made an illegal access over NVLink"},
-    {"xid-140", kReset, kEvent, "an unrecovered memory error"},
-    {"xid-143", kReset, kEvent, "the GPU failed to initialise"},
-    {"xid-154", kIgnore, kEvent, "the driver's recovery action has changed"},
-    {"xid-155", kReset, kEvent, "an NVLink software error"},
-    {"xid-158", kReset, kEvent, "a fatal timeout"},
-    {"xid-other", kDegraded, kEvent, "a driver or hardware error"},
 };
+constexpr SignalRule kOtherXid = {"xid-other", kDegraded, kEvent, "a driver or hardware error"};
 
 /// Lower case, with single dashes between its words.
 std::string dashed(std::string_view text) { return join(split(lower(text), " _-"), "-"); }
@@ -80,7 +63,7 @@ std::string signal_named(const std::string& key, const std::string& origin) {
     name = concat("xid-", *xid);
   if (signal_rule(name)) return name;
   Strings known;
-  for (const auto& rule : kSignalRules) known.emplace_back(rule.signal);
+  for (const auto& rule : signal_rules()) known.emplace_back(rule.signal);
   const auto advice = suggest(name, known);
   throw BadInput(concat(origin, " has the unknown signal ", quote(key)),
                  advice.empty() ? "see them with: davit health policy" : advice);
@@ -96,19 +79,27 @@ Action action_named(const ConfigValue& value) {
 
 }  // namespace
 
-std::span<const SignalRule> signal_rules() { return kSignalRules; }
+std::span<const SignalRule> signal_rules() {
+  static const auto kAll = [] {
+    std::vector<SignalRule> rules(std::begin(kSignalRules), std::end(kSignalRules));
+    rules.insert(rules.end(), xid_rules().begin(), xid_rules().end());
+    rules.push_back(kOtherXid);
+    return rules;
+  }();
+  return kAll;
+}
 
 const SignalRule* signal_rule(std::string_view signal) {
-  const auto* rule = std::ranges::find(kSignalRules, signal, &SignalRule::signal);
-  if (rule != std::end(kSignalRules)) return rule;
-  return signal.starts_with("xid-") && parse_number(signal.substr(4)) ? rule - 1 : nullptr;
+  const auto rules = signal_rules();
+  if (const auto rule = std::ranges::find(rules, signal, &SignalRule::signal); rule != rules.end()) return &*rule;
+  return signal.starts_with("xid-") && parse_number(signal.substr(4)) ? &kOtherXid : nullptr;
 }
 
-std::string xid_meaning(int xid) {
-  // Whether one of these is fatal, the driver says by its recovery action.
-  if (xid >= 144 && xid <= 150) return "an NVLink error";
-  return std::string(signal_rule(concat("xid-", xid))->meaning);
+bool is_own_fault(std::string_view signal) {
+  return signal != kFabricNotReady && signal != kFabricUnhealthy && signal != kDrainPeers && signal != kRecoverImex;
 }
+
+std::string xid_meaning(int xid) { return std::string(signal_rule(concat("xid-", xid))->meaning); }
 
 HealthPolicy HealthPolicy::read(const ConfigValue& config) {
   HealthPolicy policy;
@@ -124,10 +115,11 @@ HealthPolicy HealthPolicy::read(const ConfigValue& config) {
   if (policy.interval > std::chrono::hours(1)) config.field("interval").refuse("at most 1h", "shorten it");
   for (const auto& [key, count] : {std::pair("maxFailures", &policy.max_failures),
                                    {"correctedErrorsPerHour", &policy.corrected_errors_per_hour},
-                                   {"linkErrorsPerHour", &policy.link_errors_per_hour},
                                    {"leakedMiB", &policy.leaked_mib}}) {
     if (const auto value = config.field(key); value.is_set()) *count = value.number(1, 1'000'000'000);
   }
+  if (const auto value = config.field("linkErrorsPerHour"); value.is_set())
+    policy.link_errors_per_hour = value.number(1, 1'000'000'000);
   const auto table = config.field("policy");
   if (table.is_set() && (!table.json.is_object() || table.json.size() > 1024))
     table.refuse("a set of at most 1024 signals", "write each as SIGNAL: ACTION");

@@ -24,14 +24,22 @@ struct SignalRule {
 
 constexpr const char* kKeepsFailing = "keeps-failing";
 constexpr const char* kFabricNotReady = "fabric-not-ready";
+constexpr const char* kFabricUnhealthy = "fabric-unhealthy";
+constexpr const char* kDrainPeers = "driver-drains-p2p";
+constexpr const char* kRecoverImex = "imex-needs-recovery";
 /// Verdicts of `davit reset`, which are no rows of the table.
 constexpr const char* kBeingReset = "being-reset";
 constexpr const char* kValidationFailed = "validation-failed";
 
 std::span<const SignalRule> signal_rules();
 
+/// False for the signals that a sound GPU gets from its fabric. They never count toward keeps-failing.
+bool is_own_fault(std::string_view signal);
+
 /// An Xid with no row of its own has xid-other's. Null for what is no signal.
 const SignalRule* signal_rule(std::string_view signal);
+
+constexpr int kUsualLinkErrorsPerHour = 1000;
 
 /// docs/health.md explains each of these.
 struct HealthPolicy {
@@ -46,7 +54,7 @@ struct HealthPolicy {
   std::chrono::seconds failure_window = std::chrono::hours(24);
   int max_failures = 3;
   int corrected_errors_per_hour = 1000;
-  int link_errors_per_hour = 1000;
+  std::optional<int> link_errors_per_hour;  ///< unless it is set, a fast PCIe link is allowed more than the usual
   int leaked_mib = 1024;
   std::map<std::string, Action> overrides;
 };

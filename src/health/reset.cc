@@ -32,28 +32,35 @@ std::function<void()> showing_persistenced(const Driver& driver, const Settings&
   };
 }
 
-void run_reset(const Node& node, const Strings& uuids, const std::vector<const Gpu*>& gpus, Settings settings) {
-  settings.nvml_timeout_seconds *= 12;
+/// Other refusals have the letters too, as in "because it is the primary GPU".
+bool says_in_use(const Outcome& outcome) {
+  const auto text = lower(outcome.output);
+  return has_substring(text, "in use") || has_substring(text, "being used");
+}
+
+void run_reset(const Node& node, const Strings& uuids, const std::vector<const Gpu*>& gpus, const Settings& settings) {
+  const auto time_to_reset = std::chrono::seconds(settings.nvml_timeout_seconds * 11);
   const auto prepare = showing_persistenced(node.driver, settings);
+  Strings names;
+  for (const auto* gpu : gpus) names.push_back(smi_name(*gpu));
   Outcome outcome{};
   // Some other tool may have had the driver open for a moment.
   for (int tries = 0; tries < 3; ++tries) {
     if (tries > 0) std::this_thread::sleep_for(std::chrono::milliseconds(300));
-    outcome = run_driver_program(node, settings, {"nvidia-smi", "--gpu-reset", "-i", join(uuids, ",")}, {}, prepare);
+    outcome = run_driver_program(node, settings, {"nvidia-smi", "--gpu-reset", "-i", join(names, ",")}, {}, prepare,
+                                 time_to_reset);
     if (outcome.status == 0) return;
-    if (!has_substring(lower(outcome.output), "use")) break;
+    if (!says_in_use(outcome)) break;
   }
   Strings indices;
   for (const auto* gpu : gpus) indices.push_back(concat(gpu->index));
   const auto refusal = concat("GPU ", join(indices, ", "), " cannot be reset");
-  if (outcome.status < 0)
-    throw Error(concat(refusal, ": nvidia-smi did not end within ", settings.nvml_timeout_seconds, " s"),
-                "reboot the host");
+  if (outcome.status < 0) throw Error(refusal + ": nvidia-smi hangs", "reboot the host");
   Strings holders;
-  const bool is_in_use = has_substring(lower(outcome.output), "use");
+  const bool is_in_use = says_in_use(outcome);
   if (is_in_use) {
     for (const int pid : processes_holding(gpus)) holders.push_back(process_label(pid));
-    for (const auto& activity : read_activity(find_nvml(node.driver, settings), uuids)) {
+    for (const auto& activity : read_activity(node, uuids, settings)) {
       for (const auto& process : activity.processes) add_once(holders, process_label(process.pid));
     }
   }

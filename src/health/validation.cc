@@ -68,7 +68,7 @@ class Trial {
     std::ranges::sort(candidates);
     for (size_t added = 0; const auto& [nearness, gpu] : candidates) {
       if (added == kMostReferences) break;
-      const auto activity = read_activity(find_nvml(node_.driver, settings_), {gpu->uuid}).at(0);
+      const auto activity = read_activity(node_, {gpu->uuid}, settings_).at(0);
       if (!activity.processes.empty() || activity.compute_mode != 0) continue;
       subjects.push_back({{gpu}, true});
       ++added;
@@ -171,7 +171,8 @@ class Trial {
     for (const auto* subject : group) uuids.push_back(subject->device.uuid());
     auto env = cuda_.env;
     env.push_back("CUDA_VISIBLE_DEVICES=" + join(uuids, ","));
-    const auto patience = std::chrono::seconds(settings_.nvml_timeout_seconds * 6) + longer;
+    const auto patience =
+        driver_start_patience(settings_) + std::chrono::seconds(settings_.nvml_timeout_seconds * 3) + longer;
     Child child({sibling_program("davit-nvml"), "exercise", cuda_.path, test, concat(amount)}, env,
                 Child::Stderr::kDiscarded);
     Json step = {{"step", "the start"}, {"from", 0}, {"to", 0}};

@@ -11,6 +11,7 @@
 #include "health/kernel_log.h"
 #include "health/owners.h"
 #include "host/driver_lock.h"
+#include "host/processes.h"
 
 namespace davit {
 namespace {
@@ -33,6 +34,21 @@ template <typename Member>
 const Gpu* gpu_with(const Node& node, Member member, const std::string& value) {
   const auto gpu = std::ranges::find(node.gpus, value, member);
   return gpu == node.gpus.end() || gpu->uuid.empty() ? nullptr : &*gpu;
+}
+
+/// As on Grace, where the kernel keeps pages of its own in the GPU's memory, and PCIe carries none of its data.
+bool shares_host_memory(const Gpu& gpu, const Settings& settings) {
+  return !gpu.memory_bytes ||
+         exists(settings.on_host(concat("proc/driver/nvidia/gpus/", gpu.pci_bus_id, "/numa_status")));
+}
+
+/// The lanes that the GPU and the port that it is plugged into both have.
+std::optional<int64_t> slot_lanes(const Gpu& gpu, const Settings& settings) {
+  const auto folder = settings.on_host(concat("sys/bus/pci/devices/", gpu.pci_bus_id));
+  const auto of_port = parse_number<int64_t>(read_value(folder + "/../max_link_width"));
+  const auto of_card = parse_number<int64_t>(read_value(folder + "/max_link_width"));
+  if (of_port.value_or(0) <= 0) return std::nullopt;
+  return of_card > 0 ? std::min(of_port, of_card) : of_port;
 }
 
 HealthPolicy stored_policy(const Ledger& ledger) {
@@ -217,13 +233,17 @@ void HealthWatcher::judge_samples(Judge& judge, const Node& node, const Settings
     // A GPU that crashes NVML is seldom tried again, so its last sample stands.
     const bool is_spent =
         std::exchange(judged_[gpu.uuid], sample.taken) == sample.taken && !sample.signals.contains("crashed");
-    if (is_spent || was_cleared_after(gpu.uuid, sample.taken)) continue;
+    if (is_spent || sample.is_asleep || was_cleared_after(gpu.uuid, sample.taken)) continue;
     // The count of memory errors is the whole GPU's, but the Xid that comes with one names its MIG instance.
     const auto xid = memory_xids_.find(gpu.uuid);
     const bool is_placed =
         xid != memory_xids_.end() && sample.taken < xid->second.seen + policy_.interval + kSameIncident;
     judge.read_signals(node, gpu, sample.signals, {is_placed ? xid->second.gpu_instance : -1});
-    judge_owners(judge, gpu, sample.signals, policy_, settings.on_host("proc"));
+    const bool is_shared = shares_host_memory(gpu, settings);
+    judge.read_pcie_width(node, gpu, sample.signals, is_shared ? std::nullopt : slot_lanes(gpu, settings));
+    // Under WSL, Windows uses the GPU too.
+    judge_owners(judge, gpu, sample.signals, policy_,
+                 !is_shared && node.platform == Platform::kLinux && is_in_initial_pid_namespace());
   }
 }
 
@@ -252,9 +272,8 @@ void HealthWatcher::judge_fabric(Judge& judge, const Node& node, const Settings&
     std::optional<bool> ready;
     try {
       if (const DriverClaim claim(settings); claim.is_granted())
-        ready = was_ready && fabric_manager_runs()
-                    ? true
-                    : cuda_finds_fabric_ready(driver, std::chrono::seconds(settings.nvml_timeout_seconds * 3));
+        ready = was_ready && fabric_manager_runs() ? true
+                                                   : cuda_finds_fabric_ready(driver, driver_start_patience(settings));
     } catch (const std::exception&) {  // it is asked again
     }
     promise.set_value(ready);

@@ -27,7 +27,7 @@ constexpr Group kGroups[] = {
      "libnvidia-eglcore libnvidia-glcore libnvidia-tls libnvidia-glsi libnvidia-fbc libnvidia-ifr libnvidia-rtcore "
      "libnvidia-glvkspirv libnvidia-cbl libnvoptix libGLX_nvidia libEGL_nvidia libGLESv2_nvidia libGLESv1_CM_nvidia "
      "libnvidia-vulkan-producer libglxserver_nvidia libnvidia-egl-gbm libnvidia-egl-wayland libnvidia-egl-wayland2 "
-     "libnvidia-egl-xcb libnvidia-egl-xlib"},
+     "libnvidia-egl-xcb libnvidia-egl-xlib libnvidia-present"},
     {"ngx", kNgx, "libnvidia-ngx"},
 };
 

@@ -106,7 +106,8 @@ FoundDriver find_driver(const Host& host, const std::optional<FoundDriver>& on_h
 template <typename Read>
 auto read_cached(const Cache& cache, const std::function<Cache::Entry()>& compute, Freshness freshness,
                  const Host& host, const Read& read) {
-  const auto patience = host.nvml_patience() * 6;
+  // As long as another caller may take, so that two do not start the driver at once.
+  const auto patience = driver_start_patience(host.settings) * 2;
   try {
     return read(cache.get(compute, max_age(freshness), patience));
   } catch (const Json::exception&) {

@@ -6,6 +6,7 @@
 #include <thread>
 
 #include "base/file.h"
+#include "host/nvml.h"
 
 namespace davit {
 namespace {
@@ -49,7 +50,7 @@ DriverPause::DriverPause(const Settings& settings) : file_(open_driver_lock(sett
   const auto path = driver_lock_path(settings);
   if (!share_byte(file_, kPauseByte)) throw Error(concat("cannot lock ", path), "run this as root");
   file_.write_all(concat(Clock::now().time_since_epoch().count(), "\n"), path);
-  const auto patience = std::chrono::seconds(settings.nvml_timeout_seconds * 6 + 5);
+  const auto patience = driver_start_patience(settings) + std::chrono::seconds(settings.nvml_timeout_seconds * 3 + 5);
   for (const auto deadline = Clock::now() + patience; is_byte_shared(file_, kClaimByte);) {
     if (Clock::now() >= deadline) {
       throw Error(concat("davit-node did not let go of the driver within ", patience.count(), " s"),

@@ -9,6 +9,7 @@
 #include "base/process.h"
 #include "cluster/bell.h"
 #include "host/driver_lock.h"
+#include "host/runtime_pm.h"
 
 namespace davit {
 
@@ -18,8 +19,9 @@ using std::chrono::milliseconds;
 /// What the monitor's thread does, from `follow` to `release`. It sleeps until something happens or is due.
 class Monitor::Session {
  public:
-  Session(Monitor& monitor, NvmlLibrary nvml, Strings gpus, Settings settings, milliseconds interval)
+  Session(Monitor& monitor, Node node, NvmlLibrary nvml, Strings gpus, Settings settings, milliseconds interval)
       : monitor_(monitor),
+        node_(std::move(node)),
         nvml_(std::move(nvml)),
         gpus_(std::move(gpus)),
         settings_(std::move(settings)),
@@ -31,25 +33,60 @@ class Monitor::Session {
       const auto began = Clock::now();
       auto end = End::kDied;
       try {
-        end = run_child();
+        end = should_rest() ? rest_gpus() : run_child();
       } catch (const std::exception&) {  // out of processes or descriptors, for now
       }
       if (end != End::kRetry) mark_looked();
       if (news_due_ != kNever) tell();
       if (Clock::now() - began > 1min) backoff = 250ms;
-      rest = end == End::kDied ? std::exchange(backoff, std::min<milliseconds>(backoff * 2, 1min)) : 200ms;
+      rest = end == End::kDied      ? std::exchange(backoff, std::min<milliseconds>(backoff * 2, 1min))
+             : end == End::kResting ? interval_
+                                    : 200ms;
     }
   }
 
  private:
-  enum class End { kLetGo, kRetry, kDied };
+  enum class End { kLetGo, kRetry, kDied, kResting };
   static constexpr auto kNever = Clock::time_point::max();
   /// How long a round waits for its slowest GPU.
   static constexpr auto kRoundPatience = 300ms;
   static constexpr auto kLeastBetweenNews = 100ms;
   static constexpr size_t kMostXids = 1000;
+  /// The driver suspends a GPU some seconds after its last use. One that is still awake after this has another user.
+  static constexpr auto kTimeToFallAsleep = 30s;
+  /// A display server that is not shown on the GPU keeps a few MiB of it.
+  static constexpr int64_t kIdleBytes = 64 * kMiB;
 
   bool has_module() const { return exists(settings_.on_host("proc/driver/nvidia/version")); }
+
+  bool should_rest() {
+    if (!are_all_asleep(node_.gpus, settings_)) return Clock::now() < rest_until_;
+    rest_until_ = {};  // whoever wakes them has work for them
+    return true;
+  }
+
+  End rest_gpus() {
+    const auto now = Clock::now();
+    const std::lock_guard lock(monitor_.mutex_);
+    for (const auto& gpu : gpus_)
+      monitor_.samples_[gpu] = std::make_shared<Sample>(Sample{Json::object(), Json::object(), now, true});
+    monitor_.silent_.clear();
+    tell_by(now);
+    return End::kResting;
+  }
+
+  /// Whether only this monitor keeps the GPUs awake. Rates take two samples, so the first never says so.
+  bool keeps_idle_gpus_awake() const {
+    const auto samples = monitor_.samples();
+    const auto is_idle = [&](const std::string& gpu) {
+      if (!samples.contains(gpu)) return false;
+      const auto& usage = samples.at(gpu)->usage;
+      const auto& seconds = at(usage, {"seconds"});
+      return seconds.is_number() && seconds > 0 && at(usage, {"readings", "gpu_percent"}) == 0 &&
+             number_at(usage, {"readings", "memory_used_bytes"}).value_or(kIdleBytes) < kIdleBytes;
+    };
+    return std::ranges::all_of(gpus_, is_idle) && can_all_sleep(node_.gpus, settings_);
+  }
 
   End run_child() {
     const DriverClaim claim(settings_);
@@ -60,12 +97,12 @@ class Monitor::Session {
 
     if (Clock::now() >= retry_at_) left_out_.clear();
     Strings argv = {sibling_program("davit-nvml"), "monitor", nvml_.path, concat(interval_.count())};
-    heard_.clear();
+    overdue_.clear();
     in_round_.clear();
     for (const auto& gpu : gpus_) {
       if (left_out_.contains(gpu)) continue;
-      argv.push_back(gpu);
-      heard_[gpu] = Clock::now();
+      argv.push_back(nvml_name(node_, gpu));
+      overdue_[gpu] = Clock::now() + interval_ + nvml_.start_patience;
     }
     // A pipe of its own, as Child's cannot be waited for together with others.
     int ends[2];
@@ -98,14 +135,18 @@ class Monitor::Session {
         for (size_t end = 0; (end = unread.find('\n')) != std::string::npos; unread.erase(0, end + 1))
           take(Json::parse(std::string_view(unread).substr(0, end), nullptr, false));
       }
-      if (Clock::now() >= news_due_) tell();
+      if (Clock::now() >= news_due_) {
+        tell();
+        if (keeps_idle_gpus_awake()) rest_until_ = Clock::now() + kTimeToFallAsleep;
+        if (Clock::now() < rest_until_) return End::kResting;
+      }
       if (!left_out_.empty() && Clock::now() >= retry_at_) return End::kRetry;
     }
   }
 
   void take(Json message) {
     const auto gpu = string_at(message, {"uuid"});
-    if (!heard_.contains(gpu)) return;
+    if (!overdue_.contains(gpu)) return;
     const auto now = Clock::now();
     const auto number = [&](const char* key) { return static_cast<int>(number_at(message, {key}).value_or(-1)); };
     const std::lock_guard lock(monitor_.mutex_);
@@ -123,7 +164,7 @@ class Monitor::Session {
     monitor_.samples_[gpu] =
         std::make_shared<Sample>(Sample{std::move(message["signals"]), std::move(message["usage"]), now});
     monitor_.silent_.erase(gpu);
-    heard_[gpu] = now;
+    overdue_[gpu] = now + interval_ + 3 * nvml_.patience;
     in_round_.insert(gpu);
     tell_by(all_are([&](auto& one) { return in_round_.contains(one) || left_out_.contains(one); })
                 ? now
@@ -141,8 +182,7 @@ class Monitor::Session {
   Clock::time_point find_silent() {
     auto next = kNever;
     const std::lock_guard lock(monitor_.mutex_);
-    for (const auto& [gpu, heard] : heard_) {
-      const auto limit = heard + interval_ + 3 * nvml_.patience;
+    for (const auto& [gpu, limit] : overdue_) {
       if (Clock::now() < limit) {
         next = std::min(next, limit);
       } else if (monitor_.silent_.insert(gpu).second) {
@@ -170,6 +210,7 @@ class Monitor::Session {
   }
 
   Monitor& monitor_;
+  const Node node_;
   const NvmlLibrary nvml_;
   const Strings gpus_;
   const Settings settings_;
@@ -177,10 +218,11 @@ class Monitor::Session {
   const bool had_module_ = has_module();
   const Bell stop_;
   const Fd pauses_{::inotify_init1(IN_NONBLOCK | IN_CLOEXEC)};
-  std::map<std::string, Clock::time_point> heard_;  ///< of each GPU that the child has
+  std::map<std::string, Clock::time_point> overdue_;  ///< when each GPU that the child has counts as silent
   std::set<std::string> in_round_;
   std::set<std::string> left_out_;  ///< those that crashed the child, until `retry_at_`
   Clock::time_point retry_at_;
+  Clock::time_point rest_until_;
   Clock::time_point told_;
   Clock::time_point news_due_ = kNever;
 };
@@ -200,7 +242,7 @@ void Monitor::follow(const Node& node, const Settings& settings, milliseconds in
   if (key == followed_) return;
   release();
   if (nvml.path.empty() || gpus.empty()) return;
-  auto session = std::make_unique<Session>(*this, std::move(nvml), std::move(gpus), settings, interval);
+  auto session = std::make_unique<Session>(*this, node, std::move(nvml), std::move(gpus), settings, interval);
   followed_ = key;
   const std::lock_guard lock(mutex_);
   has_looked_ = false;

@@ -11,7 +11,7 @@
 namespace davit {
 
 /// Keeps one `davit-nvml monitor` running, which health and metrics share, and holds what it last said. It lets go of
-/// the driver by itself for as long as there is a DriverPause.
+/// the driver by itself for as long as there is a DriverPause, and to let a laptop's idle GPU sleep.
 class Monitor {
  public:
   using Clock = std::chrono::steady_clock;
@@ -19,6 +19,7 @@ class Monitor {
     Json signals;
     Json usage;
     Clock::time_point taken;
+    bool is_asleep = false;  ///< the GPU was not asked, so that it can sleep
   };
   using Samples = std::map<std::string, std::shared_ptr<const Sample>>;  ///< by GPU UUID
 
@@ -42,7 +43,7 @@ class Monitor {
   /// A GPU that hangs keeps its last sample, which grows old. Safe from any thread.
   Samples samples() const;
 
-  /// The GPUs whose sample is overdue by three times NVML's timeout.
+  /// The GPUs whose sample is overdue by three times NVML's timeout, or the first by the time that its start may take.
   std::set<std::string> silent() const;
 
   /// Whether each GPU has been sampled or is silent, or the child has ended or may not start.

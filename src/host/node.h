@@ -44,9 +44,10 @@ struct Gpu {
   std::optional<bool> licensed = {};  ///< known only for a virtual GPU
   std::optional<bool> mig_enabled;
   std::vector<MigDevice> mig_devices;
-  std::string mig_instances;    ///< as procfs lists them, "1/0+2/0"; tells a changed layout without NVML
-  std::string problem;          ///< why it cannot be used; empty if it can
-  uint64_t reserved_bytes = 0;  ///< of `memory_bytes`, which the driver keeps for itself
+  std::string mig_instances;            ///< as procfs lists them, "1/0+2/0"; tells a changed layout without NVML
+  std::string problem;                  ///< why it cannot be used; empty if it can
+  uint64_t reserved_bytes = 0;          ///< of `memory_bytes`, which the driver keeps for itself
+  std::optional<bool> persistent = {};  ///< whether the driver keeps it initialised while nothing uses it
 
   uint64_t usable_mib() const {
     return memory_bytes > reserved_bytes ? (memory_bytes.value_or(0) - reserved_bytes) >> 20 : 0;

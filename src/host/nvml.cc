@@ -65,8 +65,19 @@ std::string library_path_variable(Strings folders) {
   return "LD_LIBRARY_PATH=" + join(folders, ":");
 }
 
+std::chrono::seconds driver_start_patience(const Settings& settings) {
+  const auto gpus = std::ssize(list_folder(settings.on_host("proc/driver/nvidia/gpus")));
+  return std::chrono::seconds(settings.nvml_timeout_seconds) * (2 + std::max<int64_t>(gpus, 1));
+}
+
+std::string nvml_name(const Node& node, const std::string& uuid) {
+  const auto gpu = std::ranges::find(node.gpus, uuid, &Gpu::uuid);
+  return gpu == node.gpus.end() || gpu->pci_bus_id.empty() ? uuid : concat(uuid, "@", gpu->pci_bus_id);
+}
+
 NvmlLibrary find_nvml(const Driver& driver, const Settings& settings) {
-  NvmlLibrary nvml{settings.nvml_library, {}, std::chrono::seconds(settings.nvml_timeout_seconds)};
+  NvmlLibrary nvml{
+      settings.nvml_library, {}, std::chrono::seconds(settings.nvml_timeout_seconds), driver_start_patience(settings)};
   const auto consider = [&](const Path& source) {
     const auto name = name_of(source);
     if (library_stem(name) == "libnvidia-ml" && nvml.path.empty()) nvml.path = source;
@@ -88,7 +99,7 @@ std::vector<Json> call_nvml(const NvmlLibrary& nvml, const std::string& command,
   argv.insert(argv.end(), words.begin(), words.end());
   Child child(argv, {library_path_variable(nvml.folders)}, Child::Stderr::kDiscarded);
   // A change of MIG mode resets the GPU.
-  const auto patience = nvml.patience * (command == "change" ? 12 : 3);
+  const auto patience = nvml.start_patience + nvml.patience * (command == "change" ? 9 : 0);
   std::vector<Json> lines;
   while (auto line = next_message(child, patience)) {
     if (line->contains("error")) {
@@ -104,7 +115,7 @@ std::vector<Json> call_nvml(const NvmlLibrary& nvml, const std::string& command,
 }
 
 NvmlReport ask_nvml(const NvmlLibrary& nvml) {
-  const auto& [library, library_path, patience] = nvml;
+  const auto& [library, library_path, patience, start_patience] = nvml;
   NvmlReport report;
   if (library.empty()) {
     report.failure = "libnvidia-ml is not installed";
@@ -114,9 +125,9 @@ NvmlReport ask_nvml(const NvmlLibrary& nvml) {
   for (size_t count = 1; report.gpus.size() < count;) {
     Child child({sibling_program("davit-nvml"), "inventory", library, concat(report.gpus.size())},
                 {library_path_variable(library_path)}, Child::Stderr::kDiscarded);
-    const auto system = next_message(child, patience * 3);
+    const auto system = next_message(child, start_patience);
     if (!system || system->contains("error")) {
-      report.failure = system ? string_at(*system, {"error"}) : why_silent(child, patience * 3);
+      report.failure = system ? string_at(*system, {"error"}) : why_silent(child, start_patience);
       break;
     }
     report.driver_version = string_at(*system, {"driver_version"});

@@ -23,9 +23,19 @@ struct NvmlReport {
 struct NvmlLibrary {
   Path path;  ///< empty if it is not installed
   Strings folders;
-  std::chrono::milliseconds patience;
+  std::chrono::milliseconds patience;        ///< for an answer about one GPU
+  std::chrono::milliseconds start_patience;  ///< see driver_start_patience()
 };
 NvmlLibrary find_nvml(const Driver& driver, const Settings& settings);
+
+/// How long NVML or CUDA may take to start. Without persistence mode a start initialises every GPU, one after another.
+std::chrono::seconds driver_start_patience(const Settings& settings);
+
+/// The word by which davit-nvml finds the node's GPU of that UUID without touching any other.
+std::string nvml_name(const Node& node, const std::string& uuid);
+
+/// The same for `nvidia-smi -i`.
+inline const std::string& smi_name(const Gpu& gpu) { return gpu.pci_bus_id.empty() ? gpu.uuid : gpu.pci_bus_id; }
 
 /// LD_LIBRARY_PATH=..., without a folder that has a libc: a driver container's would not suit the host's loader.
 std::string library_path_variable(Strings folders);
@@ -33,7 +43,6 @@ std::string library_path_variable(Strings folders);
 /// Runs one of davit-nvml's other commands, and returns its lines. An error line, a hang or a crash is an Error.
 std::vector<Json> call_nvml(const NvmlLibrary& nvml, const std::string& command, const Strings& words);
 
-/// `patience` is for each GPU; initialising gets three times that, as it wakes every GPU.
 NvmlReport ask_nvml(const NvmlLibrary& nvml);
 
 /// On WSL, the driver store of each display adapter.

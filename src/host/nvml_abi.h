@@ -19,9 +19,11 @@ constexpr Status kResetRequired = 16;
 constexpr Status kVersionMismatch = 18;
 constexpr Status kInUse = 19;
 constexpr Status kInsufficientResources = 23;
+constexpr Status kWrongStructVersion = 25;
+constexpr Status kUnknown = 999;
 
 constexpr unsigned kTextSize = 96;
-constexpr unsigned kMaxNvLinks = 18;
+constexpr unsigned kMaxNvLinks = 36;
 constexpr unsigned kNvLinkToSwitch = 2;
 
 using Device = struct OpaqueDevice*;
@@ -49,7 +51,7 @@ struct Process {
 constexpr unsigned kNoInstance = 0xffffffff;
 constexpr unsigned kExclusiveProcess = 3;
 
-constexpr unsigned kVgpuGuest = 2;
+constexpr unsigned kPassedThrough = 1, kVgpuGuest = 2;
 struct Licences {
   int supported;
   unsigned count;
@@ -63,7 +65,7 @@ struct Licences {
 using Instance = struct OpaqueInstance*;  ///< a GPU instance or a compute instance
 constexpr unsigned kInstanceProfileKinds = 18;
 constexpr unsigned kComputeProfileKinds = 9;
-constexpr unsigned kNvlinkComputeKind = 8;
+constexpr unsigned kWideComputeKind = 7;  ///< one slice with more multiprocessors, so that fewer fit
 
 struct InstanceProfile {
   unsigned version = sizeof(InstanceProfile) | 2 << 24;
@@ -145,6 +147,8 @@ struct FabricInfo {
   F(nvmlDeviceGetGpuInstanceId, (Device, unsigned*))                                               \
   F(nvmlDeviceGetComputeInstanceId, (Device, unsigned*))                                           \
   F(nvmlDeviceGetHandleByUUID, (const char*, Device*))                                             \
+  F(nvmlDeviceGetHandleByPciBusId_v2, (const char*, Device*))                                      \
+  F(nvmlDeviceGetPersistenceMode, (Device, unsigned*))                                             \
   F(nvmlDeviceGetComputeMode, (Device, unsigned*))                                                 \
   F(nvmlDeviceSetComputeMode, (Device, unsigned))                                                  \
   F(nvmlDeviceGetComputeRunningProcesses_v3, (Device, unsigned*, Process*))                        \

@@ -9,6 +9,7 @@ namespace davit::nvml {
 constexpr unsigned kSmClock = 1, kMemoryClock = 2, kVideoClock = 3;
 constexpr unsigned kDieSensor = 0;
 constexpr unsigned kBusySamples = 1;
+constexpr unsigned kSlowestState = 15;  ///< a higher number says that the performance state is unknown
 
 struct Utilization {
   unsigned gpu, memory;

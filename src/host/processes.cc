@@ -22,7 +22,24 @@ std::vector<int> processes_with_node(const std::function<bool(const std::string&
   return pids;
 }
 
+void add_hidden_processes(const Json& used, GpuActivity& activity) {
+  // An idle GPU or MIG instance has less than this in use, and a CUDA context with any data has more.
+  constexpr uint64_t kIdleBytes = 256 * kMiB;
+  for (const auto& part : used) {
+    const GpuActivity::Process hidden{0, part.value("bytes", uint64_t{0}), part.value("gpu_instance", -1), false};
+    if (hidden.bytes >= kIdleBytes &&
+        std::ranges::count(activity.processes, hidden.gpu_instance, &GpuActivity::Process::gpu_instance) == 0)
+      activity.processes.push_back(hidden);
+  }
+}
+
 }  // namespace
+
+bool is_in_initial_pid_namespace() {
+  constexpr ino_t kInitial = 0xeffffffc;  // the kernel's PROC_PID_INIT_INO
+  const auto status = status_of("/proc/self/ns/pid");
+  return status && status->st_ino == kInitial;
+}
 
 ProcessInfo describe_process(const std::string& pid) {
   const auto stat = read_value(concat("/proc/", pid, "/stat"));
@@ -37,6 +54,7 @@ ProcessInfo describe_process(const std::string& pid) {
 }
 
 std::string process_label(int pid) {
+  if (pid == 0) return "a process outside this pid namespace";
   const auto name = describe_process(concat(pid)).name;
   return concat("process ", pid, name.empty() ? "" : concat(" (", printable(name), ")"));
 }
@@ -67,9 +85,11 @@ std::vector<int> processes_holding_driver(bool in_container) {
   return pids;
 }
 
-std::vector<GpuActivity> read_activity(const NvmlLibrary& nvml, const Strings& uuids) {
+std::vector<GpuActivity> read_activity(const Node& node, const Strings& uuids, const Settings& settings) {
+  Strings names;
+  for (const auto& uuid : uuids) names.push_back(nvml_name(node, uuid));
   std::vector<GpuActivity> all;
-  for (const auto& line : call_nvml(nvml, "activity", uuids)) {
+  for (const auto& line : call_nvml(find_nvml(node.driver, settings), "activity", names)) {
     auto& activity = all.emplace_back();
     activity.compute_mode = number_at(line, {"compute_mode"}).value_or(0);
     for (const auto& entry : at(line, {"processes"})) {
@@ -81,6 +101,9 @@ std::vector<GpuActivity> read_activity(const NvmlLibrary& nvml, const Strings& u
       };
       if (std::ranges::none_of(activity.processes, is_same)) activity.processes.push_back(process);
     }
+    // Under WSL the memory in use is mostly that of Windows' desktop.
+    if (node.platform == Platform::kLinux && !is_in_initial_pid_namespace())
+      add_hidden_processes(at(line, {"used"}), activity);
   }
   return all;
 }

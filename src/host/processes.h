@@ -14,7 +14,10 @@ struct ProcessInfo {
 /// `pid` may be `self`.
 ProcessInfo describe_process(const std::string& pid);
 
-/// `process 812 (python)`
+/// The driver lists only the processes of the caller's pid namespace, and so all of them only in the initial one.
+bool is_in_initial_pid_namespace();
+
+/// `process 812 (python)`. Pid 0 stands for one that this pid namespace hides.
 std::string process_label(int pid);
 
 /// The pod that a process's cgroup belongs to, under either cgroup driver; empty if none.
@@ -37,7 +40,7 @@ struct GpuActivity {
   unsigned compute_mode;
   std::vector<Process> processes;
 };
-/// In the order of `uuids`.
-std::vector<GpuActivity> read_activity(const NvmlLibrary& nvml, const Strings& uuids);
+/// In the order of `uuids`. Outside the initial pid namespace, memory in use with no process is given as pid 0's.
+std::vector<GpuActivity> read_activity(const Node& node, const Strings& uuids, const Settings& settings);
 
 }  // namespace davit

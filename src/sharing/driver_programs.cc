@@ -3,7 +3,7 @@
 namespace davit {
 
 Outcome run_driver_program(const Node& node, const Settings& settings, Strings argv, Strings env,
-                           const std::function<void()>& prepare) {
+                           const std::function<void()>& prepare, std::chrono::milliseconds longer) {
   const auto& files = node.driver.files;
   const auto program = std::ranges::find_if(
       files, [&](const DriverFile& file) { return file.kind == DriverFile::Kind::kProgram && file.name == argv[0]; });
@@ -20,8 +20,15 @@ Outcome run_driver_program(const Node& node, const Settings& settings, Strings a
   }
   env.push_back("LD_PRELOAD=" + join(preloaded, ":"));
   env.push_back(library_path_variable(nvml.folders));
-  env.push_back(concat("PATH=", parent_of(program->source), ":/usr/bin:/bin"));
-  return run(argv, nvml.patience, env, prepare);
+  // The MPS daemon starts its server by name, and Debian keeps that in another folder.
+  Strings folders = {parent_of(program->source)};
+  for (const auto& file : files) {
+    if (file.name == "nvidia-cuda-mps-server") add_once(folders, parent_of(file.source));
+  }
+  env.push_back(concat("PATH=", join(folders, ":"), ":/usr/bin:/bin"));
+  const bool starts_nvml = program->name == "nvidia-smi";
+  return run(argv, (starts_nvml ? nvml.start_patience : std::chrono::milliseconds(0)) + nvml.patience + longer, env,
+             prepare);
 }
 
 }  // namespace davit

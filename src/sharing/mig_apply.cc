@@ -3,7 +3,6 @@
 #include "base/file.h"
 #include "base/state_file.h"
 #include "host/discover.h"
-#include "host/driver_lock.h"
 #include "host/nvml_abi.h"
 #include "plan/select.h"
 #include "sharing/mig_trial.h"
@@ -135,7 +134,7 @@ bool advance(const Survey& survey, const Goals& goals, const Settings& settings)
     if (found == goals.end()) continue;
     const auto& [enabled, layout, keeps_pending] = found->second;
     const auto add = [&](std::string_view action, const std::vector<int>& numbers, const std::string& what) {
-      auto& word = words.emplace_back(concat(action, ",", gpu.gpu->uuid));
+      auto& word = words.emplace_back(concat(action, ",", nvml_name(survey.node, gpu.gpu->uuid)));
       for (const int number : numbers) word += concat(",", number);
       steps.emplace_back(&gpu, what);
     };
@@ -156,10 +155,7 @@ bool advance(const Survey& survey, const Goals& goals, const Settings& settings)
       add("create", numbers, "make " + profile.name);
     }
   }
-  std::optional<DriverPause> pause;
-  if (std::ranges::any_of(words, [](const auto& word) { return word.starts_with("mig-mode"); }))
-    pause.emplace(settings);
-  const auto results = call_nvml(find_nvml(survey.node.driver, settings), "change", words);
+  const auto results = change_mig(survey.node, words, settings);
   if (const auto status = results.empty() ? 0 : number_at(results.back(), {"status"}).value_or(0)) {
     const auto& [gpu, what] = steps.at(results.size() - 1);
     throw Error(

@@ -1,6 +1,8 @@
 #include "sharing/mig_gpu.h"
 
 #include "base/file.h"
+#include "host/driver_lock.h"
+#include "host/nvml_abi.h"
 #include "host/processes.h"
 
 namespace davit {
@@ -67,15 +69,17 @@ std::string summary_of(const MigGpu& gpu) {
 std::vector<MigGpu> read_mig(const Node& node, const Settings& settings, const Users& holders) {
   std::vector<MigGpu> gpus;
   Strings uuids;
+  Strings names;
   for (const auto& gpu : node.gpus) {
     const auto id = read_value(settings.on_host(concat("sys/bus/pci/devices/", gpu.pci_bus_id, "/device")));
     gpus.push_back({&gpu, parse_number<uint32_t>(cut(id, "0x").second, 16).value_or(0) << 16 | 0x10de,
                     gpu.mig_enabled.has_value() && gpu.problem.empty()});
-    if (gpus.back().capable) uuids.push_back(gpu.uuid);
+    if (!gpus.back().capable) continue;
+    uuids.push_back(gpu.uuid);
+    names.push_back(nvml_name(node, gpu.uuid));
   }
-  const auto nvml = find_nvml(node.driver, settings);
-  const auto divisions = call_nvml(nvml, "mig", uuids);
-  const auto activities = read_activity(nvml, uuids);
+  const auto divisions = call_nvml(find_nvml(node.driver, settings), "mig", names);
+  const auto activities = read_activity(node, uuids, settings);
   auto users = holders;
   users.merge(containers_with_nodes(node));
   for (size_t next = 0; auto& gpu : gpus) {
@@ -84,6 +88,24 @@ std::vector<MigGpu> read_mig(const Node& node, const Settings& settings, const U
     note_users(activities.at(next++), users, gpu);
   }
   return gpus;
+}
+
+std::vector<Json> change_mig(const Node& node, const Strings& words, const Settings& settings) {
+  const auto nvml = find_nvml(node.driver, settings);
+  std::vector<Json> results;
+  // A change of mode is refused while anything has the GPU open. The removal of an instance is refused only at times,
+  // while a monitor samples that instance, so it is worth a try without a pause.
+  if (std::ranges::none_of(words, [](const auto& word) { return word.starts_with("mig-mode"); })) {
+    results = call_nvml(nvml, "change", words);
+    if (results.empty() || number_at(results.back(), {"status"}) != nvml::kInUse ||
+        !words.at(results.size() - 1).starts_with("destroy"))
+      return results;
+    results.pop_back();
+  }
+  const DriverPause pause(settings);
+  for (auto& result : call_nvml(nvml, "change", {words.begin() + std::ssize(results), words.end()}))
+    results.push_back(std::move(result));
+  return results;
 }
 
 }  // namespace davit

@@ -2,7 +2,6 @@
 
 #include "base/file.h"
 #include "host/discover.h"
-#include "host/driver_lock.h"
 #include "host/nvml_abi.h"
 
 namespace davit {
@@ -95,10 +94,8 @@ class MigEditor {
   std::string label() const { return concat("GPU ", gpu_.gpu->index); }
 
   void change(std::string_view action, const std::string& numbers, const std::string& what) {
-    const auto word = concat(action, ",", uuid_, ",", numbers);
-    std::optional<DriverPause> pause;
-    if (action == "mig-mode") pause.emplace(settings_);
-    const auto result = call_nvml(find_nvml(node_.driver, settings_), "change", {word}).at(0);
+    const auto word = concat(action, ",", nvml_name(node_, uuid_), ",", numbers);
+    const auto result = change_mig(node_, {word}, settings_).at(0);
     gpu_ = read_one_mig(node_, uuid_, settings_);
     const auto status = number_at(result, {"status"});
     if (status == 0) return;

@@ -72,7 +72,8 @@ std::string text_of(const MpsDivision& division) {
 
 void set_compute_mode(const Node& node, const std::string& uuid, unsigned mode, const Settings& settings) {
   const auto result =
-      call_nvml(find_nvml(node.driver, settings), "change", {concat("compute-mode,", uuid, ",", mode)}).at(0);
+      call_nvml(find_nvml(node.driver, settings), "change", {concat("compute-mode,", nvml_name(node, uuid), ",", mode)})
+          .at(0);
   if (at(result, {"status"}) == 0) return;
   throw Error(concat("the driver did not set the compute mode of ", uuid, ": ", string_at(result, {"meaning"})),
               "MPS needs root, and a GPU that is not virtual");
@@ -173,8 +174,7 @@ void keep_mps_running(const Node& node, const MpsGroup& group, const Settings& s
   write_file(under(folder, "devices"), join(group.devices, ","));
   if (!exists(mode_file)) {
     std::string modes;
-    for (const auto& activity : read_activity(find_nvml(node.driver, settings), gpus))
-      modes += concat(activity.compute_mode, "\n");
+    for (const auto& activity : read_activity(node, gpus, settings)) modes += concat(activity.compute_mode, "\n");
     write_file(mode_file, modes);
   }
   for (const auto* part : {"log", "pipe"}) make_folders(under(folder, part));
@@ -227,7 +227,7 @@ bool stop_mps(const Node& node, const std::string& uuid, const Settings& setting
     remove_all(mps_folder(settings, uuid));
     return true;
   }
-  const auto activity = read_activity(find_nvml(node.driver, settings), {uuid}).at(0);
+  const auto activity = read_activity(node, {uuid}, settings).at(0);
   // The kernel cuts a name to 15 characters.
   const auto is_client = [](const auto& process) {
     return !process.only_draws && describe_process(concat(process.pid)).name != "nvidia-cuda-mps";

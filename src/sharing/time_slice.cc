@@ -13,8 +13,8 @@ void keep_time_slice(const Node& node, const Gpu& gpu, const std::string& length
   if (gpu.uuid.empty() || read_value(record) == wanted) return;
   // NVML has no public call for it.
   const auto number = concat(std::ranges::find(kTimeSlices, length) - kTimeSlices.begin());
-  const auto outcome =
-      run_driver_program(node, settings, {"nvidia-smi", "compute-policy", "-i", gpu.uuid, "--set-timeslice", number});
+  const auto outcome = run_driver_program(
+      node, settings, {"nvidia-smi", "compute-policy", "-i", smi_name(gpu), "--set-timeslice", number});
   if (outcome.status != 0) {
     throw Error(concat("the time slice of GPU ", gpu.index, " cannot be set: ", quote(trim(outcome.output))),
                 "leave the interval out for this GPU");

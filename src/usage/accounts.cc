@@ -225,11 +225,12 @@ Snapshot Accounts::update(const AccountsInput& input, const Monitor::Samples& sa
     const auto* sample = found == samples.end() ? nullptr : found->second.get();
     auto& use = snapshot.gpus.emplace_back(attribute(gpu, input, sample ? sample->usage : nothing, find));
     if (sample && !use.readings.empty()) use.sampled = sample->taken;
-    use.is_stale = !use.sampled || now - *use.sampled > stale_after;
+    use.is_asleep = sample && sample->is_asleep;
+    use.is_stale = !use.is_asleep && (!use.sampled || now - *use.sampled > stale_after);
     Step step{now, seconds, 0};
     if (use.is_stale) {
       make_stale(use);
-    } else {
+    } else if (!use.is_asleep) {
       add_signals(use.readings, sample->signals);
       counted[gpu.uuid] = sample->taken;
       const auto last = counted_.find(gpu.uuid);

@@ -21,15 +21,16 @@ LocalUse::LocalUse(Settings settings, std::chrono::milliseconds interval)
 
 void LocalUse::wait_for_rates() const {
   // Starting NVML can take long. Once it answers, a GPU that lags far behind is taken to hang.
-  auto deadline = Accounts::Clock::now() + std::chrono::seconds(settings_.nvml_timeout_seconds);
+  auto deadline = Accounts::Clock::now() + driver_start_patience(settings_);
   for (; Accounts::Clock::now() < deadline; std::this_thread::sleep_for(20ms)) {
     const auto samples = monitor_.samples();
     const auto has_rates = [&](const Gpu& gpu) {
-      return !gpu.problem.empty() ||
-             (samples.contains(gpu.uuid) && amount_at(samples.at(gpu.uuid)->usage, "seconds") > 0);
+      const auto* sample = samples.contains(gpu.uuid) ? samples.at(gpu.uuid).get() : nullptr;
+      return !gpu.problem.empty() || (sample && (sample->is_asleep || amount_at(sample->usage, "seconds") > 0));
     };
     if (std::ranges::all_of(input_.node->gpus, has_rates)) return;
-    if (!samples.empty()) deadline = std::min(deadline, Accounts::Clock::now() + interval_ + 3s);
+    if (!samples.empty() || monitor_.has_looked())
+      deadline = std::min(deadline, Accounts::Clock::now() + interval_ + 3s);
   }
 }
 

@@ -28,6 +28,7 @@ void write_gpu_families(const Labelled<GpuUse>& gpus, const Snapshot& snapshot) 
   }
   gpus.write("davit_gpu_stale", "1 if the GPU has stopped answering, so that its readings are left out.",
              &GpuUse::is_stale);
+  gpus.write("davit_gpu_asleep", "1 if the GPU is left to sleep, so that it has no readings.", &GpuUse::is_asleep);
   gpus.write("davit_gpu_sample_age_seconds", "Time since the GPU last answered.", sample_age);
 
   out.gauge("davit_gpu_health", "1 for the state that the GPU is in, and 0 for the others.");

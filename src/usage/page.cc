@@ -114,7 +114,7 @@ std::string page_gpu(const Json& gpu) {
   auto card = element("div", "row",
                       element("h3", "", title) + text_element("span", concat("pill ", health_class(health)), health));
   card += text_element("p", "soft", string_at(gpu, {"uuid"}));
-  if (at(gpu, {"stale"}) != true) {
+  if (at(gpu, {"stale"}) != true && at(gpu, {"asleep"}) != true) {
     card += text_element(
         "p", "soft",
         concat(whole_text(amount_at(gpu, "celsius"), " °C"), " · ", whole_text(amount_at(gpu, "power_watts")), " of ",

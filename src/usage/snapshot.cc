@@ -94,6 +94,7 @@ Json describe_gpu(const GpuUse& use, const HealthReport& health) {
           {"pci_bus_id", gpu.pci_bus_id},
           {"numa_node", gpu.place.numa_node},
           {"stale", use.is_stale},
+          {"asleep", use.is_asleep},
           {"sample_age_seconds", rounded(sample_age(use))},
           {"health", health_of(use, health)},
           {"faults", std::move(faults)},
@@ -149,7 +150,7 @@ std::string_view health_of(const GpuUse& gpu, const HealthReport& health) {
     if (verdict.gpu == gpu.gpu->uuid) worst = std::max(worst, verdict.action);
   }
   if (worst != Action::kIgnore) return name_of(worst);
-  return gpu.is_stale || !gpu.gpu->problem.empty() ? "unknown" : "healthy";
+  return gpu.is_stale || gpu.is_asleep || !gpu.gpu->problem.empty() ? "unknown" : "healthy";
 }
 
 Json describe_use(const Snapshot& snapshot, const std::string& host) {

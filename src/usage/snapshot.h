@@ -56,7 +56,8 @@ struct DeviceUsage : Use, Tenure {
 
 struct GpuUse {
   const Gpu* gpu = nullptr;
-  bool is_stale = true;  ///< then it has no readings
+  bool is_stale = true;    ///< then it has no readings
+  bool is_asleep = false;  ///< it has none either, as asking would wake it
   std::optional<Monitor::Clock::time_point> sampled;
   Json readings;
   int slices = 0;  ///< that MIG has to give

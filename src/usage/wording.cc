@@ -73,6 +73,8 @@ std::vector<GpuTrouble> troubles_of(const Json& gpu) {
       same->cause += "; " + string_at(fault, {"cause"});
     }
   }
+  if (troubles.empty() && at(gpu, {"asleep"}) == true)
+    return {{"unknown", "it is left to sleep, to save power", "it has readings again when a program uses it"}};
   if (!troubles.empty() || at(gpu, {"stale"}) != true) return troubles;
   const auto age = amount_at(gpu, "sample_age_seconds");
   return {{"unknown", age ? "it has not answered for " + span_text(*age) : "it does not answer",

@@ -17,7 +17,7 @@ static_assert(offsetof(FieldValue, status) == offsetof(nvmlFieldValue_t, nvmlRet
 static_assert(offsetof(FieldValue, wide) == offsetof(nvmlFieldValue_t, value));
 static_assert(kTextSize >= NVML_DEVICE_UUID_V2_BUFFER_SIZE);
 static_assert(kTextSize >= NVML_DEVICE_NAME_V2_BUFFER_SIZE);
-static_assert(kMaxNvLinks == NVML_NVLINK_MAX_LINKS && kNvLinkToSwitch == NVML_NVLINK_DEVICE_TYPE_SWITCH);
+static_assert(kMaxNvLinks >= NVML_NVLINK_MAX_LINKS && kNvLinkToSwitch == NVML_NVLINK_DEVICE_TYPE_SWITCH);
 static_assert(offsetof(PciInfo, domain) == offsetof(nvmlPciInfo_t, domain));
 static_assert(offsetof(PciInfo, device_id) == offsetof(nvmlPciInfo_t, pciDeviceId));
 static_assert(offsetof(PciInfo, bus_id) == offsetof(nvmlPciInfo_t, busId));

@@ -11,6 +11,7 @@ DAVIT_NVML_GPM_METRICS(CHECK_GPM_METRIC)
 
 static_assert(kSmClock == NVML_CLOCK_SM && kMemoryClock == NVML_CLOCK_MEM && kVideoClock == NVML_CLOCK_VIDEO);
 static_assert(kDieSensor == NVML_TEMPERATURE_GPU && kBusySamples == NVML_GPU_UTILIZATION_SAMPLES);
+static_assert(kSlowestState == NVML_PSTATE_15);
 static_assert(kMemoryTemperatureField == NVML_FI_DEV_MEMORY_TEMP);
 static_assert(kNvLinkSentField == NVML_FI_DEV_NVLINK_THROUGHPUT_DATA_TX);
 static_assert(kNvLinkReceivedField == NVML_FI_DEV_NVLINK_THROUGHPUT_DATA_RX);

@@ -1,17 +1,15 @@
-#include "cmd/davit-nvml/nvml.h"
+#include "cmd/davit-nvml/signals.h"
 
 namespace davit::nvml {
 namespace {
 
-/// What GPUs and MIG devices have in common. Returns how asking for the UUID went.
-Status print_identity(Device device, const char* name_key) {
+/// What GPUs and MIG devices have in common.
+void print_identity(Device device, const char* name_key) {
   char text[kTextSize + 1] = {};
-  const auto status = nvmlDeviceGetUUID(device, text, kTextSize);
-  if (status == kSuccess) print_field("uuid", text);
+  if (nvmlDeviceGetUUID(device, text, kTextSize) == kSuccess) print_field("uuid", text);
   if (nvmlDeviceGetName(device, text, kTextSize) == kSuccess) print_field(name_key, text);
   if (Memory memory{}; nvmlDeviceGetMemoryInfo(device, &memory) == kSuccess)
     std::printf(",\"memory_bytes\":%llu", memory.total);
-  return status;
 }
 
 void print_nvlinks(Device device) {
@@ -22,7 +20,10 @@ void print_nvlinks(Device device) {
     PciInfo far_end{};
     const bool to_switch =
         nvmlDeviceGetNvLinkRemoteDeviceType(device, link, &type) == kSuccess && type == kNvLinkToSwitch;
-    if (!to_switch && nvmlDeviceGetNvLinkRemotePciInfo_v2(device, link, &far_end) != kSuccess) continue;
+    const auto own_distress = distress;  // the next answer is about the GPU at the far end
+    const bool is_known = to_switch || nvmlDeviceGetNvLinkRemotePciInfo_v2(device, link, &far_end) == kSuccess;
+    distress = own_distress;
+    if (!is_known) continue;
     std::printf("%s", separator);
     print_text(to_switch ? "nvswitch" : far_end.bus_id);
     separator = ",";
@@ -40,8 +41,9 @@ void print_attributes(Device mig) {
 }
 
 void print_clique(Device device) {
-  FabricInfo fabric{};
-  if (nvmlDeviceGetGpuFabricInfo(device, &fabric) != kSuccess) return;
+  FabricHealth health;
+  if (!read_fabric(device, health)) return;
+  const auto& fabric = health.info;
   // A fabric within one node has a cluster of all zeros.
   bool across_nodes = false;
   for (const auto byte : fabric.cluster) across_nodes |= byte != 0;
@@ -105,20 +107,15 @@ void print_licence(Device device) {
   std::printf(",\"licensed\":%s", licensed ? "true" : "false");
 }
 
-void print_gpu(unsigned index) {
-  std::printf("{\"index\":%u", index);
-  Device device = nullptr;
-  auto status = nvmlDeviceGetHandleByIndex_v2(index, &device);
-  if (status == kSuccess && print_identity(device, "name") == kGpuIsLost) status = kGpuIsLost;
-  if (status != kSuccess) {
-    print_field("problem", meaning(status));
-    return end_line();
-  }
+void print_description(Device device) {
+  print_identity(device, "name");
   unsigned number = 0;
   int major = 0;
   int minor = 0;
   if (nvmlDeviceGetMinorNumber(device, &number) == kSuccess) std::printf(",\"minor\":%u", number);
   if (nvmlDeviceGetBrand(device, &number) == kSuccess) std::printf(",\"brand\":%u", number);
+  if (nvmlDeviceGetPersistenceMode(device, &number) == kSuccess)
+    std::printf(",\"persistent\":%s", number ? "true" : "false");
   if (PciInfo pci{}; nvmlDeviceGetPciInfo_v3(device, &pci) == kSuccess) print_field("pci_bus_id", pci.bus_id);
   if (nvmlDeviceGetCudaComputeCapability(device, &major, &minor) == kSuccess) {
     std::printf(R"(,"compute_capability":"%d.%d")", major, minor);
@@ -129,6 +126,19 @@ void print_gpu(unsigned index) {
   print_clique(device);
   print_mig(device);
   print_licence(device);
+}
+
+void print_gpu(unsigned index) {
+  std::printf("{\"index\":%u", index);
+  Device device = nullptr;
+  distress = kSuccess;
+  auto status = nvmlDeviceGetHandleByIndex_v2(index, &device);
+  if (status == kSuccess) {
+    print_description(device);
+    read_vital_signs(device);
+    if (distress == kGpuIsLost) status = kGpuIsLost;
+  }
+  if (status != kSuccess) print_field("problem", meaning(status));
   end_line();
 }
 

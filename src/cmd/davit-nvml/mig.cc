@@ -65,18 +65,18 @@ Status destroy(Instance instance) {
   return status == kSuccess ? nvmlGpuInstanceDestroy(instance) : status;
 }
 
-Status add_compute(Instance instance, unsigned slices) {
-  // The last kind that fits, as a later revision has more multiprocessors.
-  for (unsigned kind = kNvlinkComputeKind; kind-- > 0;) {
-    ComputeProfile profile{};
-    if (nvmlGpuInstanceGetComputeInstanceProfileInfo(instance, kind, 0, &profile) != kSuccess ||
-        profile.slices != slices) {
-      continue;
-    }
-    Instance made = nullptr;
-    return nvmlGpuInstanceCreateComputeInstance(instance, profile.id, &made);
-  }
-  return kNotSupported;
+/// `all` are the slices of every compute instance that the GPU instance is to have.
+Status add_compute(Instance instance, unsigned slices, std::span<const unsigned> all) {
+  ComputeProfile profile{};
+  const auto has_kind = [&](unsigned kind) {
+    return nvmlGpuInstanceGetComputeInstanceProfileInfo(instance, kind, 0, &profile) == kSuccess &&
+           profile.slices == slices;
+  };
+  // The wide kind leaves no multiprocessor unused, but takes room that other compute instances may need.
+  bool is_found = std::ranges::max(all) == 1 && has_kind(kWideComputeKind) && profile.max_count >= all.size();
+  for (unsigned kind = 0; kind < kWideComputeKind && !is_found; ++kind) is_found = has_kind(kind);
+  Instance made = nullptr;
+  return is_found ? nvmlGpuInstanceCreateComputeInstance(instance, profile.id, &made) : kNotSupported;
 }
 
 Status change_one(std::string_view action, Device device, std::span<const unsigned> numbers) {
@@ -96,21 +96,21 @@ Status change_one(std::string_view action, Device device, std::span<const unsign
   const Placement place{numbers[1], numbers[2]};
   status = nvmlDeviceCreateGpuInstanceWithPlacement(device, numbers[0], &place, &instance);
   for (const unsigned slices : numbers.subspan(3)) {
-    if (status == kSuccess) status = add_compute(instance, slices);
+    if (status == kSuccess) status = add_compute(instance, slices, numbers.subspan(3));
   }
   return status;
 }
 
 }  // namespace
 
-int mig_state(Words uuids) {
-  for (const char* uuid : uuids) {
+int mig_state(Words gpus) {
+  for (const char* name : gpus) {
     Device device = nullptr;
     unsigned enabled = 0;
     unsigned pending = 0;
-    auto status = nvmlDeviceGetHandleByUUID(uuid, &device);
+    auto status = find_gpu(name, &device);
     if (status == kSuccess) status = nvmlDeviceGetMigMode(device, &enabled, &pending);
-    if (status != kSuccess) return fail(uuid, meaning(status));
+    if (status != kSuccess) return fail(name, meaning(status));
     std::printf(R"({"enabled":%u,"pending":%u,"profiles":[)", enabled, pending);
     for (unsigned kind = 0, count = 0; kind < kInstanceProfileKinds && status == kSuccess; ++kind) {
       InstanceProfile profile;
@@ -127,16 +127,16 @@ int mig_state(Words uuids) {
   return 0;
 }
 
-// Each word is ACTION,UUID,NUMBER...
+// Each word is ACTION,GPU,NUMBER...
 int change(Words words) {
   for (char* word : words) {
     const char* action = strsep(&word, ",");
-    const char* uuid = strsep(&word, ",");
+    const char* name = strsep(&word, ",");
     unsigned numbers[kMaxInstances];
     unsigned count = 0;
     while (word && count < kMaxInstances) numbers[count++] = number_in(strsep(&word, ","));
     Device device = nullptr;
-    auto status = uuid ? nvmlDeviceGetHandleByUUID(uuid, &device) : kInvalidArgument;
+    auto status = name ? find_gpu(name, &device) : kInvalidArgument;
     if (status == kSuccess) status = change_one(action, device, {numbers, count});
     std::printf("{\"status\":%d", status);
     print_field("meaning", meaning(status));

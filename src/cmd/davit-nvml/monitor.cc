@@ -7,6 +7,7 @@
 #include <cstdlib>
 #include <cstring>
 #include <ctime>
+#include <utility>
 
 #include "cmd/davit-nvml/signals.h"
 
@@ -19,7 +20,7 @@ constexpr long kLeastPauseMs = 250;
 
 long interval_ms = 0;
 long started_ms = 0;
-thread_local const char* watched = nullptr;
+thread_local char watched[kTextSize];  ///< the UUID of this thread's GPU
 
 void sleep_until_ms(long moment) {
   const timespec end{moment / 1000, moment % 1000 * 1'000'000};
@@ -30,29 +31,37 @@ void sleep_until_ms(long moment) {
 /// Names the GPU, so that the next monitor can leave it out.
 void tell_of_crash(int number) {
   char line[256] = "\n";
-  if (watched && std::strlen(watched) < kTextSize)
-    stpcpy(stpcpy(stpcpy(line + 1, R"({"crashed":true,"uuid":")"), watched), "\"}\n");
+  if (watched[0]) stpcpy(stpcpy(stpcpy(line + 1, R"({"crashed":true,"uuid":")"), watched), "\"}\n");
   _exit(write(STDOUT_FILENO, line, std::strlen(line)) > 0 ? 128 + number : 1);
 }
 
-void print_sample(Device device, Status found) {
-  char* line = nullptr;
-  size_t size = 0;
-  std::FILE* out = open_memstream(&line, &size);
-  if (!out) return;
-  std::fprintf(out, R"({"uuid":"%s","signals":)", watched);
-  if (found == kSuccess) {
-    print_signals(device, out);
-    std::fputs(R"(,"usage":)", out);
-    print_usage(device, out);
-  } else {
-    std::fprintf(out, R"({"status":%d},"usage":{})", found);
+/// Text that is held back until all of a sample is known.
+struct Draft {
+  Draft() = default;
+  Draft(const Draft&) = delete;
+  Draft& operator=(const Draft&) = delete;
+  ~Draft() {
+    if (out) std::fclose(out);
+    std::free(text);
   }
-  std::fputs("}\n", out);
-  std::fclose(out);
-  std::fputs(line, stdout);
+  const char* finished() const { return std::fflush(out) == 0 ? text : ""; }
+
+  char* text = nullptr;
+  size_t size = 0;
+  std::FILE* out = open_memstream(&text, &size);
+};
+
+void print_sample(Device device, Status status) {
+  Draft signals, usage;
+  if (!signals.out || !usage.out) return;
+  if (status == kSuccess) status = print_signals(device, signals.out);
+  if (device && distress != kGpuIsLost) print_usage(device, usage.out);
+  if (distress != kSuccess) status = std::exchange(distress, kSuccess);
+  // The readings of a GPU that fails are left out, so that it shows as stale and not as well.
+  const bool has_usage = device && (status == kSuccess || status == kResetRequired);
+  std::printf("{\"uuid\":\"%s\",\"signals\":{\"status\":%d%s},\"usage\":%s}\n", watched, status,
+              status == kGpuIsLost ? "" : signals.finished(), has_usage ? usage.finished() : "{}");
   std::fflush(stdout);
-  std::free(line);
 }
 
 /// Null if the GPU has no events.
@@ -81,12 +90,13 @@ bool relay_events(EventSet set, long due) {
   return true;
 }
 
-void* watch_gpu(void* uuid) {
-  watched = static_cast<const char*>(uuid);
+void* watch_gpu(void* word) {
+  const auto* name = static_cast<const char*>(word);
+  std::snprintf(watched, sizeof watched, "%.*s", static_cast<int>(uuid_in(name).size()), name);
   Device device = nullptr;
   EventSet set = nullptr;
   for (bool was_failing = false;;) {
-    const auto found = device ? kSuccess : nvmlDeviceGetHandleByUUID(watched, &device);
+    const auto found = device ? kSuccess : find_gpu(name, &device);
     if (found != kSuccess) device = nullptr;
     if (device && !set) set = subscribe(device);
     print_sample(device, found);
@@ -111,9 +121,9 @@ int monitor(Words words) {
   pthread_attr_t small{};
   pthread_attr_init(&small);
   pthread_attr_setstacksize(&small, kStackBytes);
-  for (char* uuid : words.subspan(1)) {
+  for (char* name : words.subspan(1)) {
     pthread_t thread{};
-    if (const int error = pthread_create(&thread, &small, watch_gpu, uuid))
+    if (const int error = pthread_create(&thread, &small, watch_gpu, name))
       return fail("monitor", std::strerror(error));
   }
   for (;;) pause();

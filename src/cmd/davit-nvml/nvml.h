@@ -4,17 +4,27 @@
 
 #include <dlfcn.h>
 
+#include <algorithm>
 #include <charconv>
 #include <cstdio>
 #include <ctime>
 #include <span>
 #include <string_view>
+#include <type_traits>
 
 #include "host/nvml_abi.h"
 
 namespace davit::nvml {
 
 inline void* library = nullptr;
+
+/// kGpuIsLost or kResetRequired, if a call on a GPU's handle has said so since this thread last cleared it. NVML
+/// answers some calls from memory even for a lost GPU, so no single call can be relied on.
+inline thread_local Status distress = kSuccess;
+
+inline void note_distress(Status status) {
+  if (status == kGpuIsLost || (status == kResetRequired && distress != kGpuIsLost)) distress = status;
+}
 
 /// A function that an older driver lacks fails like any other unsupported query.
 template <typename Signature>
@@ -24,12 +34,22 @@ struct Function<Status(Parameters...)> {
   const char* name;
   Status operator()(Parameters... arguments) const {
     auto* function = reinterpret_cast<Status (*)(Parameters...)>(dlsym(library, name));
-    return function ? function(arguments...) : kFunctionNotFound;
+    const Status status = function ? function(arguments...) : kFunctionNotFound;
+    if constexpr ((std::is_same_v<Parameters, Device> || ...)) note_distress(status);
+    return status;
   }
 };
 #define DECLARE(name, parameters) \
   constexpr Function<Status parameters> name{#name};  // NOLINT(bugprone-macro-parentheses)
 DAVIT_NVML_FUNCTIONS(DECLARE)
+
+/// The handle of the GPU that `name` stands for: UUID@ADDRESS, or the UUID alone for a GPU that is not on the PCI bus.
+Status find_gpu(const char* name, Device* device);
+
+inline std::string_view uuid_in(std::string_view name) { return {name.data(), std::min(name.find('@'), name.size())}; }
+
+/// Returns whether the call itself succeeded. Each field has a status of its own.
+bool read_fields(Device device, std::span<FieldValue> fields);
 
 /// One kind of a GPU's processes. Driver 470 has only the older call, which fills the same struct.
 struct ProcessList {
@@ -101,13 +121,13 @@ using Words = std::span<char*>;
 
 /// Each GPU from that index on.
 int inventory(Words words);
-/// For each UUID, its compute mode and its processes.
-int activity(Words uuids);
-/// For each UUID, its MIG mode, profiles and instances.
-int mig_state(Words uuids);
+/// For each GPU, its compute mode, its processes and its memory in use.
+int activity(Words gpus);
+/// For each GPU, its MIG mode, profiles and instances.
+int mig_state(Words gpus);
 /// Makes changes in order, with a line for each, until one fails.
 int change(Words words);
-/// INTERVAL_MS UUID...: samples and events, for as long as it lives.
+/// INTERVAL_MS GPU...: samples and events, for as long as it lives.
 int monitor(Words words);
 /// With libcuda: `work MILLISECONDS` or `host MIB` on the first device, or `peers MIB` between all.
 int exercise(Words words);

@@ -28,48 +28,72 @@ void print_memory_faults(Device device, std::FILE* out) {
   }
 }
 
-/// Returns false if the GPU has none of them.
-bool add_up(Device device, std::span<FieldValue> fields, unsigned long long& sum) {
+void print_wear(Device device, std::FILE* out) {
+  if (SramStatus sram; nvmlDeviceGetSramEccErrorStatus(device, &sram) == kSuccess)
+    std::fprintf(out, R"(,"sram_over_threshold":%u)", sram.is_over_threshold);
+  if (RepairStatus repair; nvmlDeviceGetRepairStatus(device, &repair) == kSuccess)
+    std::fprintf(out, R"(,"repair_pending":{"channel":%u,"tpc":%u})", repair.is_channel_pending, repair.is_tpc_pending);
+  if (UnrepairableStatus memory; nvmlDeviceGetUnrepairableMemoryFlag_v1(device, &memory) == kSuccess)
+    std::fprintf(out, R"(,"unrepairable_memory":%u)", memory.is_unrepairable);
+}
+
+/// Prints the sum of those fields over the first `scopes` links. Returns false if the GPU has none of them.
+bool print_sum(Device device, const char* key, std::span<const unsigned> ids, unsigned scopes, std::FILE* out) {
+  FieldValue fields[kMaxNvLinks * std::size(kNvLinkErrorFields)];
+  size_t count = 0;
+  for (unsigned scope = 0; scope < scopes; ++scope) {
+    for (const unsigned id : ids) {
+      fields[count].id = id;
+      fields[count++].scope = scope;
+    }
+  }
+  if (!read_fields(device, {fields, count})) return false;
   bool is_known = false;
-  if (nvmlDeviceGetFieldValues(device, static_cast<int>(fields.size()), fields.data()) != kSuccess) return false;
-  for (const auto& field : fields) {
+  unsigned long long sum = 0;
+  for (const auto& field : std::span(fields, count)) {
     if (field.status == kSuccess) sum += field.whole();
     is_known |= field.status == kSuccess;
   }
+  if (is_known) std::fprintf(out, R"(,"%s":%llu)", key, sum);
   return is_known;
 }
 
 void print_nvlink_faults(Device device, std::FILE* out) {
-  FieldValue of_links[kMaxNvLinks * std::size(kNvLinkFields)];
-  size_t count = 0;
+  unsigned links = 0, up = 0;
   for (unsigned link = 0, active = 0; link < kMaxNvLinks; ++link) {
     const auto status = nvmlDeviceGetNvLinkState(device, link, &active);
     if (status != kSuccess && link == 0) return;
-    if (status != kSuccess || !active) continue;
-    for (const unsigned id : kNvLinkFields) {
-      of_links[count].id = id;
-      of_links[count++].scope = link;
-    }
+    if (status != kSuccess) continue;
+    links = link + 1;
+    up += active != 0;
   }
-  std::fprintf(out, R"(,"nvlinks_up":%zu)", count / std::size(kNvLinkFields));
-  FieldValue totals[std::size(kNvLinkTotalFields)];
-  for (size_t i = 0; i < std::size(totals); ++i) totals[i].id = kNvLinkTotalFields[i];
-  if (unsigned long long errors = 0;
-      count > 0 && (add_up(device, totals, errors) || add_up(device, {of_links, count}, errors)))
-    std::fprintf(out, R"(,"nvlink_errors":%llu)", errors);
+  std::fprintf(out, R"(,"nvlinks_up":%u)", up);
+  if (up == 0) return;
+  // Links that are down are summed too, or their old errors would seem new when they come back.
+  if (!print_sum(device, "nvlink_errors", kNvLinkErrorTotals, 1, out))
+    print_sum(device, "nvlink_errors", kNvLinkErrorFields, links, out);
+  if (!print_sum(device, "nvlink_recoveries", kNvLinkRecoveryTotals, 1, out))
+    print_sum(device, "nvlink_recoveries", kNvLinkRecoveryFields, links, out);
 }
 
-void print_link_faults(Device device, std::FILE* out) {
-  if (unsigned width = 0, most = 0; nvmlDeviceGetCurrPcieLinkWidth(device, &width) == kSuccess &&
-                                    nvmlDeviceGetMaxPcieLinkWidth(device, &most) == kSuccess) {
-    std::fprintf(out, R"(,"pcie_width":%u,"pcie_max_width":%u)", width, most);
-  }
-  if (unsigned replays = 0; nvmlDeviceGetPcieReplayCounter(device, &replays) == kSuccess)
-    std::fprintf(out, R"(,"pcie_replays":%u)", replays);
-  print_nvlink_faults(device, out);
-  if (FabricInfo fabric{};
-      nvmlDeviceGetGpuFabricInfo(device, &fabric) == kSuccess && fabric.state != 0 && fabric.status != kNotSupported)
-    std::fprintf(out, R"(,"fabric_ready":%d)", fabric.state == kFabricJoined && fabric.status == kSuccess);
+void print_pcie_link(Device device, std::FILE* out) {
+  unsigned number = 0;
+  if (nvmlDeviceGetCurrPcieLinkWidth(device, &number) == kSuccess) std::fprintf(out, R"(,"pcie_width":%u)", number);
+  if (nvmlDeviceGetMaxPcieLinkWidth(device, &number) == kSuccess) std::fprintf(out, R"(,"pcie_max_width":%u)", number);
+  if (nvmlDeviceGetMaxPcieLinkGeneration(device, &number) == kSuccess)
+    std::fprintf(out, R"(,"pcie_max_generation":%u)", number);
+  if (nvmlDeviceGetPcieReplayCounter(device, &number) == kSuccess) std::fprintf(out, R"(,"pcie_replays":%u)", number);
+  if (nvmlDeviceGetVirtualizationMode(device, &number) == kSuccess)
+    std::fprintf(out, R"(,"in_guest":%d)", number == kPassedThrough || number == kVgpuGuest);
+  if (Utilization rates{}; nvmlDeviceGetUtilizationRates(device, &rates) == kSuccess)
+    std::fprintf(out, R"(,"gpu_percent":%u)", rates.gpu);
+}
+
+void print_fabric(Device device, std::FILE* out) {
+  FabricHealth fabric;
+  if (!read_fabric(device, fabric) || fabric.info.state == 0 || fabric.info.status == kNotSupported) return;
+  std::fprintf(out, R"(,"fabric_ready":%d,"fabric_mask":%u,"fabric_summary":%u)",
+               fabric.info.state == kFabricJoined && fabric.info.status == kSuccess, fabric.mask, fabric.summary);
 }
 
 /// Only if every process is known, or else memory would seem to have no owner.
@@ -94,27 +118,19 @@ void print_owners(Device device, std::FILE* out) {
 
 }  // namespace
 
-void print_signals(Device device, std::FILE* out) {
-  // The newer name came with driver 535.
-  unsigned long long reasons = 0;
-  auto status = nvmlDeviceGetCurrentClocksEventReasons(device, &reasons);
-  if (status == kFunctionNotFound) status = nvmlDeviceGetCurrentClocksThrottleReasons(device, &reasons);
-  const bool has_reasons = status == kSuccess;
-  // One query that fails may be a quirk of the platform; two are the GPU's state.
-  if (Memory memory{}; !has_reasons && status != kGpuIsLost && status != kResetRequired)
-    status = nvmlDeviceGetMemoryInfo(device, &memory);
-  std::fprintf(out, R"({"status":%d)", status == kNotSupported || status == kNoPermission ? kSuccess : status);
-  if (has_reasons) std::fprintf(out, R"(,"throttle_reasons":%llu)", reasons);
-  if (status != kGpuIsLost) {
-    FieldValue recovery;
-    recovery.id = kRecoveryField;
-    if (unsigned long long action = 0; add_up(device, {&recovery, 1}, action))
-      std::fprintf(out, R"(,"recovery_action":%llu)", action);
-    print_memory_faults(device, out);
-    print_link_faults(device, out);
-    print_owners(device, out);
-  }
-  std::fputc('}', out);
+Status print_signals(Device device, std::FILE* out) {
+  const auto signs = read_vital_signs(device);
+  if (distress == kGpuIsLost) return distress;
+  if (signs.throttle_reasons) std::fprintf(out, R"(,"throttle_reasons":%llu)", *signs.throttle_reasons);
+  if (signs.performance_state) std::fprintf(out, R"(,"performance_state":%u)", *signs.performance_state);
+  print_sum(device, "recovery_action", {&kRecoveryField, 1}, 1, out);
+  print_memory_faults(device, out);
+  print_wear(device, out);
+  print_pcie_link(device, out);
+  print_nvlink_faults(device, out);
+  print_fabric(device, out);
+  print_owners(device, out);
+  return signs.status;
 }
 
 }  // namespace davit::nvml

@@ -3,17 +3,14 @@
 #include <ctime>
 #include <utility>
 
-#include "cmd/davit-nvml/monitor.h"
-#include "host/nvml_usage_abi.h"
+#include "cmd/davit-nvml/signals.h"
 
 namespace davit::nvml {
-
-DAVIT_NVML_USAGE_FUNCTIONS(DECLARE)
-
 namespace {
 
 constexpr unsigned kInstanceIds = 32;
 constexpr unsigned kMostProcesses = 4096;
+constexpr unsigned kHottestCelsius = 200;
 
 struct NamedId {
   const char* name;
@@ -111,12 +108,13 @@ void add_fields(Device device, double seconds, ReadingPrinter& readings) {
   received.id = kNvLinkReceivedField;
   sent.scope = received.scope = kAllNvLinks;
   const bool had_nvlink = std::exchange(last_sample.has_nvlink, false);
-  if (nvmlDeviceGetFieldValues(device, std::size(fields), fields) != kSuccess) return;
+  if (!read_fields(device, fields)) return;
   for (size_t i = 0; i < kCount; ++i) {
     if (fields[i].status == kSuccess) readings.add(kUsageFields[i].name, fields[i].whole());
   }
-  // Memory with no sensor reads 0.
-  if (heat.status == kSuccess && heat.whole() > 0) readings.add("memory_celsius", heat.whole());
+  // Driver 545 calls this integer a double. Memory with no sensor reads 0, or rubbish.
+  if (heat.status == kSuccess && heat.narrow > 0 && heat.narrow <= kHottestCelsius)
+    readings.add("memory_celsius", heat.narrow);
   if (sent.status != kSuccess || received.status != kSuccess) return;
   const auto kib = static_cast<double>(sent.whole() + received.whole());
   if (had_nvlink && kib >= last_sample.nvlink_kib)

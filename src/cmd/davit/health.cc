@@ -29,21 +29,25 @@ std::optional<Json> given_health_config(const Arguments& arguments) {
   return std::optional<Json>(std::in_place, config);
 }
 
-std::string state_of(const Gpu& gpu, const Ledger& ledger) {
+std::string state_of(const Gpu& gpu, const Checkup& checkup, const GpuHistory& history) {
   auto worst = Action::kIgnore;
-  for (const auto& verdict : ledger.verdicts) {
+  for (const auto& verdict : checkup.ledger.verdicts) {
     if (verdict.gpu == gpu.uuid) worst = std::max(worst, verdict.action);
   }
-  return worst < Action::kReset && !gpu.problem.empty() ? "unusable"
-         : worst == Action::kIgnore                     ? "healthy"
-                                                        : name_of(worst);
+  if (worst >= Action::kReset) return name_of(worst);
+  if (!gpu.problem.empty()) return "unusable";
+  const auto failing = history.spells.find("nvml-error");
+  const bool is_unseen = !gpu.compute_capability || checkup.unseen.contains(gpu.uuid) ||
+                         (failing != history.spells.end() && failing->second.calm_since == 0);
+  return worst == Action::kDegraded ? name_of(worst) : is_unseen ? "unknown" : "healthy";
 }
 
-Json health_json(const Gpu& gpu, Ledger& ledger) {
-  const auto& history = ledger.gpus[gpu.uuid];
+Json health_json(const Gpu& gpu, Checkup& checkup) {
+  const auto& ledger = checkup.ledger;
+  const auto& history = checkup.ledger.gpus[gpu.uuid];
   Json entry = {{"index", gpu.index},
                 {"uuid", gpu.uuid},
-                {"state", state_of(gpu, ledger)},
+                {"state", state_of(gpu, checkup, history)},
                 {"verdicts", Json::array()},
                 {"suspected", Json::array()},
                 {"xids", Json::object()},
@@ -78,6 +82,8 @@ std::string health_text(const Node& node, const Json& gpus) {
     }
     for (const auto& signal : strings_at(gpu, {"suspected"}))
       details += concat("GPU ", index, ": ", printable(signal), " is seen, and counts if it lasts\n");
+    if (gpu["state"] == "unknown")
+      details += concat("GPU ", index, ": the driver does not tell how it is\n  run: davit doctor\n");
     if (gpu["state"] == "unusable")
       details += concat("GPU ", index, ": ", printable(string_at(gpu, {"problem"})), "\n  run: davit doctor\n");
   }
@@ -88,9 +94,10 @@ int show_health(const Arguments& arguments) {
   const auto config = given_health_config(arguments);
   const auto settings = load_settings();
   const auto node = discover(settings, Freshness::kFresh);
-  auto [ledger, is_watched, problem] = check_up(node, config, settings);
+  auto checkup = check_up(node, config, settings);
+  const auto& [ledger, is_watched, problem, unseen] = checkup;
   auto gpus = Json::array();
-  for (const auto& gpu : node.gpus) gpus.push_back(health_json(gpu, ledger));
+  for (const auto& gpu : node.gpus) gpus.push_back(health_json(gpu, checkup));
   auto recent = Json::array();
   for (const auto& event : ledger.recent)
     recent.push_back({{"time", event.time}, {"over", event.is_over}, {"verdict", verdict_json(event.verdict)}});

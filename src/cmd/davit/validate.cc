@@ -18,7 +18,7 @@ std::optional<std::chrono::milliseconds> load_time_of(const Arguments& arguments
 std::string user_of(const Node& node, const Gpu& gpu, const Settings& settings) {
   if (!gpu.problem.empty()) return {};
   try {
-    const auto processes = read_activity(find_nvml(node.driver, settings), {gpu.uuid}).at(0).processes;
+    const auto processes = read_activity(node, {gpu.uuid}, settings).at(0).processes;
     return processes.empty() ? "" : process_label(processes[0].pid);
   } catch (const Error&) {
     return {};
