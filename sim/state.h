@@ -4,6 +4,7 @@
 
 #include <cstdint>
 
+#include "board_state.h"
 #include "signals_state.h"
 #include "usage_state.h"
 
@@ -22,7 +23,8 @@ enum class Fault : uint32_t {
   kMiscompute,
   kNeedsReset,
   kNoThirdInstance,
-  kBadMemory
+  kBadMemory,
+  kPrimary
 };
 enum class Licence : uint32_t { kNotVirtual, kMissing, kHeld };
 enum class Binding : uint32_t { kNvidia, kNone, kNouveau, kVfio };
@@ -32,6 +34,12 @@ enum class Platform : uint32_t { kLinux, kWsl, kTegra };
 struct GpuInstance {
   uint32_t exists, id, kind, start;  ///< `kind` is a row of kMigKinds
   uint32_t is_lost_on_unload;        ///< unlike one of the profile's, which stands for a boot script's
+  Occupant occupant = {};
+};
+
+/// The engines of a MIG device. With no multiprocessors they are those of an A100's.
+struct Engines {
+  uint32_t multiprocessors, copy, decoder, encoder, jpeg, ofa;
 };
 
 /// A compute instance.
@@ -40,6 +48,8 @@ struct MigDevice {
   char profile[16];
   uint32_t gpu_instance, compute_instance, slices;
   uint64_t memory_bytes;
+  uint32_t is_wide = 0;  ///< one slice with the room of two
+  Engines engines = {};
 };
 
 struct Gpu {
@@ -53,6 +63,7 @@ struct Gpu {
   uint32_t nvlink_count;
   int32_t nvlink_peer;  ///< the GPU at the far end, or -1 for NVSwitch
   uint32_t clique;      ///< of an NVLink fabric across nodes; 0 for none
+  uint32_t mig_slices;  ///< 7, or 4
   uint32_t mig_capable, mig_enabled, mig_pending, mig_count;
   GpuInstance instances[7];
   MigDevice migs[7];
@@ -62,6 +73,8 @@ struct Gpu {
   int64_t busy_until;  ///< kernels run one after another; on the monotonic clock, in nanoseconds
   Licence licence;
   uint32_t mediated_vgpus, sriov_vgpus;
+  Board board;
+  Occupant occupant;
   Signals signals;
   Usage usage;
 
@@ -71,8 +84,17 @@ struct Gpu {
     fault = Fault::kNone;
     signals.symptoms = {};
     signals.survives = Survives::kNothing;
-    if (signals.remap == Remap::kPending) signals.remap = Remap::kNone;
+    signals.remap &= ~kRemapPending;
+    signals.wear &= ~(kChannelRepair | kTpcRepair);
   }
+
+  /// Ends the work that a profile put on it.
+  void vacate() {
+    occupant = {};
+    for (auto& instance : instances) instance.occupant = {};
+  }
+
+  uint32_t pcie_width() const { return signals.symptoms.pcie_width ? signals.symptoms.pcie_width : board.pcie_lanes; }
 };
 
 struct Client {
@@ -83,7 +105,7 @@ struct Client {
   ClientUsage usage = {};
 };
 
-/// Of a whole GPU's memory, for the driver itself.
+/// Of a whole GPU's memory, for the driver itself, unless a profile gives another size.
 constexpr uint64_t kReservedBytes = uint64_t{400} << 20;
 
 constexpr unsigned kMaxGpus = 80;
@@ -109,10 +131,12 @@ struct State {
   Client processes[512];
 };
 
-#define DAVIT_SIM_MAGIC "davit-sim 4"
+#define DAVIT_SIM_MAGIC "davit-sim 5"
 
 /// A process that has NVML open holds a shared lock on one byte of the state file for each GPU, from here on.
 constexpr int kFirstHoldByte = 4096;
+/// Likewise one that samples the counters of a GPU's MIG instances.
+constexpr int kFirstSubscriptionByte = kFirstHoldByte + kMaxGpus;
 
 /// The file takes the path of the persistence daemon's socket, as every GPU stack passes that into containers,
 /// writable. A library that cannot reach it uses the copy that it was installed with.

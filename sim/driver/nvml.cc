@@ -6,8 +6,9 @@
 
 #include <cstdio>
 #include <cstring>
+#include <initializer_list>
 
-#include "host/nvml_signals_abi.h"
+#include "mig.h"
 
 using namespace davit::nvml;
 using namespace davit::sim;
@@ -21,17 +22,23 @@ OpaqueDevice handles[kMaxGpus][1 + kMaxMigs];
 unsigned visible = 0;
 int users = 0;
 
+/// DOMAIN:BUS:DEVICE.FUNCTION, with a domain of any length.
+PciInfo parse_address(const char* text) {
+  PciInfo pci{};
+  for (auto* part : {&pci.domain, &pci.bus, &pci.device}) {
+    char* end = nullptr;
+    *part = std::strtoul(text, &end, 16);
+    text = end + (*end != '\0');
+  }
+  give_text(pci.legacy_bus_id, sizeof pci.legacy_bus_id, "%04X:%02X:%02X.%.1s", pci.domain, pci.bus, pci.device, text);
+  give_text(pci.bus_id, sizeof pci.bus_id, "%08X:%02X:%02X.%.1s", pci.domain, pci.bus, pci.device, text);
+  return pci;
+}
+
 Status give_pci(PciInfo* out, const Gpu& gpu) {
   if (!gpu.bus_id[0]) return kNotSupported;
-  PciInfo pci{};
-  for (const char* digit = gpu.bus_id; *digit != '.'; ++digit) {
-    if (*digit == ':') continue;
-    auto& field = digit < gpu.bus_id + 4 ? pci.domain : digit < gpu.bus_id + 7 ? pci.bus : pci.device;
-    field = field * 16 + (*digit <= '9' ? *digit - '0' : *digit - 'a' + 10);
-  }
+  auto pci = parse_address(gpu.bus_id);
   pci.device_id = gpu.device_id << 16 | 0x10de;
-  give_text(pci.legacy_bus_id, sizeof pci.legacy_bus_id, "%04X:%02X:%02X.0", pci.domain, pci.bus, pci.device);
-  give_text(pci.bus_id, sizeof pci.bus_id, "%08X:%02X:%02X.0", pci.domain, pci.bus, pci.device);
   return give(out, pci);
 }
 
@@ -126,7 +133,20 @@ Status nvmlDeviceGetHandleByIndex_v2(unsigned index, Device* out) {
   return with(device, [&](const Gpu&) { return give(out, device); });
 }
 
+Status nvmlDeviceGetHandleByPciBusId_v2(const char* address, Device* out) {
+  if (!address) return kInvalidArgument;
+  for (unsigned i = 0; i < visible; ++i) {
+    if (std::strcmp(parse_address(address).bus_id, parse_address(handles[i]->gpu->bus_id).bus_id) == 0)
+      return nvmlDeviceGetHandleByIndex_v2(i, out);
+  }
+  return kNotFound;
+}
+
+/// As NVIDIA's header says, it fails if any GPU is lost.
 Status nvmlDeviceGetHandleByUUID(const char* uuid, Device* out) {
+  for (unsigned i = 0; i < visible; ++i) {
+    if (handles[i]->gpu->fault == Fault::kLost) return kGpuIsLost;
+  }
   for (unsigned i = 0; i < visible; ++i) {
     for (auto& handle : handles[i]) {
       if (!handle.gpu || std::strcmp(uuid, handle.mig ? handle.mig->uuid : handle.gpu->uuid) != 0) continue;
@@ -174,6 +194,12 @@ Status nvmlDeviceGetBrand(Device device, unsigned* out) {
   return with(device, [&](const Gpu& gpu) { return give(out, gpu.brand); });
 }
 
+Status nvmlDeviceGetPersistenceMode(Device device, unsigned* out) {
+  return with(device, [&](const Gpu& gpu) {
+    return state().platform == Platform::kLinux ? give(out, gpu.board.is_persistent) : kNotSupported;
+  });
+}
+
 Status nvmlDeviceGetNvLinkState(Device device, unsigned link, unsigned* out) {
   return with_link(device, link, [&](const Gpu& gpu) { return give(out, link >= gpu.signals.symptoms.nvlinks_down); });
 }
@@ -197,7 +223,7 @@ Status nvmlDeviceGetMigMode(Device device, unsigned* current, unsigned* pending)
 Status nvmlDeviceGetMaxMigDeviceCount(Device device, unsigned* out) {
   return with(device, [&](const Gpu& gpu) {
     if (!device->mig) list_mig_devices(device);  // another process may have changed them
-    return give(out, gpu.mig_capable ? kMaxMigs : 0);
+    return give(out, gpu.mig_capable ? gpu.mig_slices : 0);
   });
 }
 
@@ -229,24 +255,30 @@ Status nvmlDeviceGetComputeInstanceId(Device device, unsigned* out) {
               [&](const Gpu&) { return device->mig ? give(out, device->mig->compute_instance) : kNotSupported; });
 }
 
-/// As an A100 divides itself.
 Status nvmlDeviceGetAttributes_v2(Device device, Attributes* out) {
-  return with(device, [&](const Gpu&) {
+  return with(device, [&](const Gpu& gpu) {
     if (!device->mig) return kNotSupported;
-    const unsigned slices = device->mig->slices;
-    const unsigned whole = slices == 7;
-    return give(out, Attributes{14 * slices, slices, whole ? 5 : (slices + 1) / 4 + (slices > 1), 0, whole, whole,
-                                slices, slices, device->mig->memory_bytes >> 20});
+    const auto& mig = *device->mig;
+    unsigned gpu_slices = mig.slices;
+    for (const auto& instance : gpu.instances) {
+      if (instance.exists && instance.id == mig.gpu_instance) gpu_slices = kMigKinds[instance.kind].slices;
+    }
+    const unsigned whole = mig.slices == 7;
+    const auto has = mig.engines.multiprocessors ? mig.engines
+                                                 : Engines{multiprocessors_of(mig.slices, mig.is_wide),
+                                                           mig.slices,
+                                                           whole ? 5 : (mig.slices + 1) / 4 + (mig.slices > 1),
+                                                           0,
+                                                           whole,
+                                                           whole};
+    return give(out, Attributes{has.multiprocessors, has.copy, has.decoder, has.encoder, has.jpeg, has.ofa, gpu_slices,
+                                mig.slices, mig.memory_bytes >> 20});
   });
 }
 
-Status nvmlDeviceGetGpuFabricInfo(Device device, FabricInfo* out) {
-  return with(device, [&](const Gpu& gpu) {
-    const auto progress = state().fabric_manager_stopped ? kFabricJoining : kFabricJoined;
-    if (gpu.clique) return give(out, FabricInfo{{0xda, 0x71, 0x70}, kSuccess, gpu.clique, progress});
-    const bool registers = gpu.compute_major >= 9 && gpu.nvlink_count > 0 && gpu.nvlink_peer < 0;
-    return registers ? give(out, FabricInfo{{}, kSuccess, 0, progress}) : kNotSupported;
-  });
+/// In place of the private call by which NVIDIA's nvidia-smi names a GPU that has no handle.
+SIM_EXPORT Status davit_sim_address_of(unsigned index, PciInfo* out) {
+  return index < visible ? give_pci(out, *handles[index]->gpu) : kInvalidArgument;
 }
 
 // The older names, which language bindings try first.

@@ -3,9 +3,10 @@
 // What the parts of the simulated NVML share.
 
 #include <cstdio>
+#include <cstdlib>
 
 #include "driver/silicon.h"
-#include "host/nvml_abi.h"
+#include "host/nvml_usage_abi.h"
 
 namespace davit::nvml {
 
@@ -22,6 +23,11 @@ using namespace nvml;
 
 Status check(Device device);
 
+struct UsageField {
+#define DAVIT_SIM_FIELD_ID(ours, id, theirs) static constexpr unsigned ours = id;
+  DAVIT_NVML_USAGE_FIELDS(DAVIT_SIM_FIELD_ID)
+};
+
 Status read_signals_field(Device device, FieldValue& field);
 Status read_usage_field(Device device, FieldValue& field);
 
@@ -34,6 +40,26 @@ Status with(Device device, const Query& query) {
   const auto status = check(device);
   return status == kSuccess ? query(*device->gpu) : status;
 }
+
+/// The error with which that group of queries fails on the GPU, if it does.
+inline Status failure_of(const Gpu& gpu, Queries group) {
+  const auto& symptoms = gpu.signals.symptoms;
+  return !(symptoms.failing_queries & group) ? kSuccess
+         : symptoms.failing_status           ? symptoms.failing_status
+                                             : kGpuIsLost;
+}
+
+/// For a query that goes to the silicon, and so can fail while the handle still works.
+template <typename Query>
+Status with(Device device, Queries group, const Query& query) {
+  return with(device, [&](Gpu& gpu) {
+    const auto status = failure_of(gpu, group);
+    return status == kSuccess ? query(gpu) : status;
+  });
+}
+
+/// 550 for driver 550.163.01.
+inline long driver_branch() { return std::strtol(state().driver_version, nullptr, 10); }
 
 template <typename Value, typename Given>
 Status give(Value* out, Given value) {

@@ -19,8 +19,17 @@ struct davit::nvml::OpaqueInstance {
 
 namespace {
 
-/// Of each kind of compute instance, whose id is its place here.
+/// Of each kind of compute instance but the wide one, whose id is its place here.
 constexpr unsigned kComputeSlices[] = {1, 2, 3, 4, 7};
+
+/// From Hopper on, a GPU instance with two slices of memory or more also has the wide kind.
+bool has_wide_kind(const Gpu& gpu, const GpuInstance& instance) {
+  return gpu.compute_major >= 9 && gpu.mig_slices == 7 && kMigKinds[instance.kind].size >= 2;
+}
+
+unsigned compute_kind_of(const MigDevice& mig) {
+  return mig.is_wide ? kWideComputeKind : std::ranges::find(kComputeSlices, mig.slices) - kComputeSlices;
+}
 
 Instance handle_for(const OpaqueInstance& value) {
   static OpaqueInstance handles[1024];
@@ -28,12 +37,13 @@ Instance handle_for(const OpaqueInstance& value) {
   return &(handles[next++ % std::size(handles)] = value);
 }
 
-unsigned kind_with(unsigned MigKind::*key, unsigned value) {
-  return std::ranges::find(kMigKinds, value, key) - kMigKinds;
+unsigned kind_with(const Gpu& gpu, unsigned MigKind::*key, unsigned value) {
+  return find_mig_kind(gpu, [&](unsigned kind) { return kMigKinds[kind].*key == value; });
 }
 
 bool has_processes(const Gpu& gpu, uint32_t gpu_instance) {
   bool any = false;
+  for_each_occupant(gpu, gpu_instance, [&](const Occupant& one, uint32_t) { any |= one.kind != Occupant::kUnlisted; });
   for_each_process(gpu, gpu_instance, [&](const auto&, int) { any = true; });
   return any;
 }
@@ -100,15 +110,15 @@ Status nvmlDeviceSetMigMode(Device device, unsigned mode, Status* activation) {
 
 Status nvmlDeviceGetGpuInstanceProfileInfoV(Device device, unsigned number, InstanceProfile* out) {
   return with(device, [&](const Gpu& gpu) {
-    const auto kind = kind_with(&MigKind::number, number);
+    const auto kind = kind_with(gpu, &MigKind::number, number);
     if (!out || out->version != InstanceProfile().version) return kInvalidArgument;
-    if (!gpu.mig_enabled || kind == std::size(kMigKinds)) return kNotSupported;
-    const auto& [its_number, id, slices, size, max_count, starts, has_media] = kMigKinds[kind];
+    if (!gpu.mig_enabled || kind == kNoMigKind) return kNotSupported;
+    const auto& [its_number, id, slices, size, max_count, starts, has_media, gpu_slices] = kMigKinds[kind];
     out->id = id;
     out->slices = out->copy_engines = slices;
     out->max_count = max_count;
     out->multiprocessors = 14 * slices;
-    out->jpeg_engines = out->ofa_engines = has_media || slices == 7;
+    out->jpeg_engines = out->ofa_engines = has_media || slices == gpu_slices;
     out->memory_mib = gigabytes_of(gpu, kind) * 1008;
     char name[16];
     name_mig_kind(gpu, kind, name);
@@ -117,9 +127,9 @@ Status nvmlDeviceGetGpuInstanceProfileInfoV(Device device, unsigned number, Inst
 }
 
 Status nvmlDeviceGetGpuInstancePossiblePlacements_v2(Device device, unsigned id, Placement* out, unsigned* count) {
-  return with_mig(device, [&](Gpu&) {
-    const auto kind = kind_with(&MigKind::id, id);
-    if (kind == std::size(kMigKinds) || !count) return kInvalidArgument;
+  return with_mig(device, [&](Gpu& gpu) {
+    const auto kind = kind_with(gpu, &MigKind::id, id);
+    if (kind == kNoMigKind || !count) return kInvalidArgument;
     *count = 0;
     for (unsigned start = 0; start < 8; ++start) {
       if (slices_of(kind, start) && out) out[*count] = {start, kMigKinds[kind].size};
@@ -149,8 +159,8 @@ Status nvmlDeviceGetGpuInstanceById(Device device, unsigned id, Instance* out) {
 
 Status nvmlDeviceCreateGpuInstanceWithPlacement(Device device, unsigned id, const Placement* place, Instance* out) {
   return with_mig(device, [&](Gpu& gpu) {
-    const auto kind = kind_with(&MigKind::id, id);
-    if (kind == std::size(kMigKinds) || !place || place->size != kMigKinds[kind].size || !slices_of(kind, place->start))
+    const auto kind = kind_with(gpu, &MigKind::id, id);
+    if (kind == kNoMigKind || !place || place->size != kMigKinds[kind].size || !slices_of(kind, place->start))
       return kInvalidArgument;
     unsigned taken = 0, ids = 1, alike = 0, count = 0, slices = kMigKinds[kind].slices;
     for (const auto& other : gpu.instances) {
@@ -161,7 +171,7 @@ Status nvmlDeviceCreateGpuInstanceWithPlacement(Device device, unsigned id, cons
       slices += kMigKinds[other.kind].slices;
       ++count;
     }
-    if ((taken & slices_of(kind, place->start)) || alike == kMigKinds[kind].max_count || slices > 7 ||
+    if ((taken & slices_of(kind, place->start)) || alike == kMigKinds[kind].max_count || slices > gpu.mig_slices ||
         (gpu.fault == Fault::kNoThirdInstance && count == 2)) {
       return kInsufficientResources;
     }
@@ -181,15 +191,18 @@ Status nvmlGpuInstanceGetInfo(Instance handle, InstanceInfo* out) {
 
 Status nvmlGpuInstanceDestroy(Instance handle) {
   return with_instance(handle, [&](Gpu& gpu, GpuInstance& instance) {
-    if (std::ranges::count(migs_of(gpu), instance.id, &MigDevice::gpu_instance) > 0) return kInUse;
+    if (std::ranges::count(migs_of(gpu), instance.id, &MigDevice::gpu_instance) > 0 || has_another_subscriber(gpu))
+      return kInUse;
     show_in_procfs(gpu, instance.id, -1, false);
     return give(&instance, GpuInstance{});
   });
 }
 
 Status nvmlGpuInstanceGetComputeInstanceProfileInfo(Instance handle, unsigned id, unsigned, ComputeProfile* out) {
-  return with_instance(handle, [&](Gpu&, const GpuInstance& instance) {
+  return with_instance(handle, [&](Gpu& gpu, const GpuInstance& instance) {
     const auto whole = kMigKinds[instance.kind].slices;
+    if (id == kWideComputeKind && has_wide_kind(gpu, instance))
+      return give(out, ComputeProfile{id, 1, (whole + 1) / 2, multiprocessors_of(1, true), {}});
     if (id >= std::size(kComputeSlices) || kComputeSlices[id] > whole) return kNotSupported;
     return give(out, ComputeProfile{id, kComputeSlices[id], whole / kComputeSlices[id], 14 * kComputeSlices[id], {}});
   });
@@ -199,8 +212,7 @@ Status nvmlGpuInstanceGetComputeInstances(Instance handle, unsigned id, Instance
   return with_instance(handle, [&](Gpu& gpu, GpuInstance& instance) {
     *count = 0;
     for (const auto& mig : migs_of(gpu)) {
-      if (mig.gpu_instance != instance.id || id >= std::size(kComputeSlices) || mig.slices != kComputeSlices[id])
-        continue;
+      if (mig.gpu_instance != instance.id || compute_kind_of(mig) != id) continue;
       out[(*count)++] = handle_for({handle->device, &instance, mig.compute_instance});
     }
     return kSuccess;
@@ -209,15 +221,21 @@ Status nvmlGpuInstanceGetComputeInstances(Instance handle, unsigned id, Instance
 
 Status nvmlGpuInstanceCreateComputeInstance(Instance handle, unsigned id, Instance* out) {
   return with_instance(handle, [&](Gpu& gpu, GpuInstance& instance) {
-    if (id >= std::size(kComputeSlices)) return kInvalidArgument;
-    unsigned slices = kComputeSlices[id], ids = 0;
+    const bool is_wide = id == kWideComputeKind && has_wide_kind(gpu, instance);
+    if (id >= std::size(kComputeSlices) && !is_wide) return kInvalidArgument;
+    unsigned room = is_wide ? 2 : kComputeSlices[id], ids = 0;
+    bool has_wide = is_wide;
     for (const auto& mig : migs_of(gpu)) {
       if (mig.gpu_instance != instance.id) continue;
-      slices += mig.slices;
+      room += mig.slices + mig.is_wide;
+      has_wide |= mig.is_wide;
       ids |= 1U << mig.compute_instance;
     }
-    if (slices > kMigKinds[instance.kind].slices) return kInsufficientResources;
-    const auto& mig = add_mig_device(gpu, instance, kComputeSlices[id], __builtin_ctz(~ids));
+    // An odd number of slices has multiprocessors to spare, which only a wide instance can use.
+    const auto whole = kMigKinds[instance.kind].slices;
+    if (room > whole + (has_wide && whole % 2)) return kInsufficientResources;
+    auto& mig = add_mig_device(gpu, instance, is_wide ? 1 : kComputeSlices[id], __builtin_ctz(~ids));
+    mig.is_wide = is_wide;
     show_in_procfs(gpu, instance.id, static_cast<int>(mig.compute_instance), true);
     list_mig_devices(handle->device);
     return give(out, handle_for({handle->device, &instance, mig.compute_instance}));
@@ -245,6 +263,7 @@ SIM_EXPORT Status davit_sim_reset(Device device) {
     if (geteuid() != 0) return kNoPermission;
     if (device->mig || gpu.licence != Licence::kNotVirtual || state().platform != Platform::kLinux)
       return kNotSupported;
+    if (gpu.fault == Fault::kPrimary) return kUnknown;
     if (is_in_use(gpu)) return kInUse;
     for (auto& instance : gpu.instances) {
       if (!instance.exists || !instance.is_lost_on_unload) continue;
@@ -295,8 +314,8 @@ SIM_EXPORT Status nvmlComputeInstanceGetInfo(Instance handle, ComputeInstanceInf
   return with_instance(handle, [&](Gpu& gpu, const GpuInstance& instance) {
     for (const auto& mig : migs_of(gpu)) {
       if (mig.gpu_instance != instance.id || mig.compute_instance != handle->compute_instance) continue;
-      const auto profile = static_cast<unsigned>(std::ranges::find(kComputeSlices, mig.slices) - kComputeSlices);
-      return give(out, ComputeInstanceInfo{handle->device, handle, mig.compute_instance, profile, {0, mig.slices}});
+      return give(out, ComputeInstanceInfo{
+                           handle->device, handle, mig.compute_instance, compute_kind_of(mig), {0, mig.slices}});
     }
     return kNotFound;
   });

@@ -10,7 +10,6 @@
 
 #include "driver/nvml.h"
 #include "driver/processes.h"
-#include "host/nvml_usage_abi.h"
 
 DAVIT_NVML_USAGE_FUNCTIONS(DAVIT_SIM_DECLARE_NVML)
 
@@ -51,31 +50,55 @@ double load_of(const Gpu& gpu) {
   return window.load;
 }
 
-unsigned between(const Gpu& gpu, double idle, double busy) { return std::lround(idle + (busy - idle) * load_of(gpu)); }
-
 bool has_stacked_memory(const Gpu& gpu) { return gpu.mig_capable; }
 bool is_geforce(const Gpu& gpu) { return std::strstr(gpu.name, "GeForce") != nullptr; }
-unsigned most_milliwatts(const Gpu& gpu) {
-  return 1000 * (gpu.compute_major >= 9 ? 700 : has_stacked_memory(gpu) ? 400 : is_geforce(gpu) ? 350 : 72);
-}
-unsigned idle_milliwatts(const Gpu& gpu) { return most_milliwatts(gpu) / 7; }
 
-/// Sensors belong to the card: a MIG device and a guest have none.
+uint64_t given_or(const Reading& reading, uint64_t modelled) {
+  return reading.source == Reading::kGiven ? reading.value : modelled;
+}
+
+/// From its figure at rest up to `busy`, as the load rises.
+unsigned between(const Gpu& gpu, const Reading& reading, unsigned idle, unsigned busy) {
+  const auto rest = static_cast<double>(given_or(reading, idle));
+  return std::lround(rest + std::max(busy - rest, 0.0) * load_of(gpu));
+}
+
+unsigned most_milliwatts(const Gpu& gpu) {
+  const unsigned watts = gpu.compute_major >= 9 ? 700 : has_stacked_memory(gpu) ? 400 : is_geforce(gpu) ? 350 : 72;
+  return given_or(gpu.board.readings.power_limit_mw, uint64_t{1000} * watts);
+}
+unsigned idle_milliwatts(const Gpu& gpu) { return given_or(gpu.board.readings.power_mw, most_milliwatts(gpu) / 7); }
+
+/// Sensors belong to the card: a MIG device has none, and a guest only those that its profile gives.
 template <typename Query>
-Status with_card(Device device, const Query& query) {
-  return with(device, [&](const Gpu& gpu) {
-    return device->mig || gpu.licence != Licence::kNotVirtual ? kNotSupported : query(gpu);
+Status with_sensor(Device device, Queries group, Reading Readings::*sensor, const Query& query) {
+  return with(device, group, [&](const Gpu& gpu) {
+    const auto& reading = gpu.board.readings.*sensor;
+    const bool is_hidden = gpu.licence != Licence::kNotVirtual && reading.source != Reading::kGiven;
+    return device->mig || is_hidden || reading.source == Reading::kAbsent ? kNotSupported : query(gpu, reading);
   });
 }
 
 /// MIG mode hides how busy the GPU and its processes are.
 template <typename Query>
 Status with_whole(Device device, const Query& query) {
-  return with(device, [&](const Gpu& gpu) { return gpu.mig_enabled ? kNotSupported : query(gpu); });
+  return with(device, kUtilizationQueries, [&](const Gpu& gpu) {
+    return gpu.mig_enabled || gpu.board.readings.gpu_percent.source == Reading::kAbsent ? kNotSupported : query(gpu);
+  });
 }
 
-Status idle_engine(Device device, unsigned* percent, unsigned* period) {
-  return with_whole(device, [&](const Gpu&) { return give(percent, 0) | give(period, 200'000); });
+unsigned gpu_percent(const Gpu& gpu) { return between(gpu, gpu.board.readings.gpu_percent, 0, 100); }
+
+Status video_engine(Device device, Reading Readings::*engine, unsigned* percent, unsigned* period) {
+  return with_whole(device, [&](const Gpu& gpu) {
+    const auto& reading = gpu.board.readings.*engine;
+    if (reading.source == Reading::kAbsent) return kNotSupported;
+    return give(percent, given_or(reading, 0)) | give(period, 200'000);
+  });
+}
+
+Status give_nanoseconds(FieldValue& field, const Reading& microseconds) {
+  return microseconds.source == Reading::kGiven ? give(&field.wide, microseconds.value * 1000) : kNotSupported;
 }
 
 struct Counters {
@@ -104,64 +127,96 @@ Status read_metric(GpmQuery::Metric& metric, const Counters& counters, double lo
 
 Status davit::sim::read_usage_field(Device device, FieldValue& field) {
   const auto& gpu = *device->gpu;
+  const auto& readings = gpu.board.readings;
   field.type = FieldValue::kUnsignedLongLong;
-  if (field.id == kMemoryTemperatureField) return give(&field.wide, has_stacked_memory(gpu) ? between(gpu, 38, 74) : 0);
-  if ((field.id != kNvLinkSentField && field.id != kNvLinkReceivedField) || !gpu.nvlink_count) return kNotSupported;
-  return give(&field.wide, mark_of(gpu).worked / 1000 / (field.scope == kAllNvLinks ? 1 : gpu.nvlink_count));
+  switch (field.id) {
+    case kMemoryTemperatureField: {
+      // Driver 545 calls the integer a double.
+      field.type = driver_branch() == 545 ? FieldValue::kDouble : FieldValue::kUnsigned;
+      const auto source = readings.memory_celsius.source;
+      const bool has_sensor = source == Reading::kModelled ? has_stacked_memory(gpu) : source == Reading::kGiven;
+      if (const auto status = failure_of(gpu, kTemperatureQueries)) return status;
+      return give(&field.wide, has_sensor ? between(gpu, readings.memory_celsius, 38, 74) : 0);
+    }
+    case UsageField::power_throttled_ns:
+      return give_nanoseconds(field, readings.power_throttled_us);
+    case UsageField::thermal_throttled_ns:
+      return give_nanoseconds(field, readings.thermal_throttled_us);
+    case UsageField::sync_boost_throttled_ns:
+      return give_nanoseconds(field, readings.sync_boost_throttled_us);
+    case kNvLinkSentField:
+    case kNvLinkReceivedField:
+      if (!gpu.nvlink_count) return kNotSupported;
+      return give(&field.wide, mark_of(gpu).worked / 1000 / (field.scope == kAllNvLinks ? 1 : gpu.nvlink_count));
+    default:
+      return kNotSupported;
+  }
 }
 
 Status nvmlDeviceGetClockInfo(Device device, unsigned clock, unsigned* out) {
-  return with_card(device, [&](const Gpu& gpu) {
+  const auto sensor = clock == kMemoryClock  ? &Readings::memory_mhz
+                      : clock == kVideoClock ? &Readings::video_mhz
+                                             : &Readings::sm_mhz;
+  return with_sensor(device, kClockQueries, sensor, [&](const Gpu& gpu, const Reading& reading) {
     if (clock > kVideoClock) return kInvalidArgument;
-    const unsigned top = gpu.compute_major >= 9 ? 1980 : 1410;
-    return give(out, clock == kMemoryClock ? 1593 : load_of(gpu) > 0 ? top : 345);
+    if (clock == kMemoryClock) return give(out, given_or(reading, 1593));
+    const auto top = given_or(gpu.board.readings.max_sm_mhz, gpu.compute_major >= 9 ? 1980 : 1410);
+    return give(out, load_of(gpu) > 0 ? top : given_or(reading, 345));
   });
 }
 
 Status nvmlDeviceGetTemperature(Device device, unsigned sensor, unsigned* out) {
-  return with_card(device, [&](const Gpu& gpu) {
-    return sensor == kDieSensor ? give(out, between(gpu, 31, 68) + gpu.minor % 4) : kInvalidArgument;
+  return with_sensor(device, kTemperatureQueries, &Readings::celsius, [&](const Gpu& gpu, const Reading& reading) {
+    const unsigned offset = gpu.minor % 4;
+    return sensor == kDieSensor ? give(out, between(gpu, reading, 31 + offset, 68 + offset)) : kInvalidArgument;
   });
 }
 
 Status nvmlDeviceGetFanSpeed(Device device, unsigned* out) {
-  return with_card(device,
-                   [&](const Gpu& gpu) { return is_geforce(gpu) ? give(out, between(gpu, 30, 80)) : kNotSupported; });
+  return with_sensor(device, kFanQueries, &Readings::fan_percent, [&](const Gpu& gpu, const Reading& reading) {
+    const bool has_fan = is_geforce(gpu) || reading.source == Reading::kGiven;
+    return has_fan ? give(out, between(gpu, reading, 30, 80)) : kNotSupported;
+  });
 }
 
+/// A GPU with stacked memory stays in P0 when it is idle.
 Status nvmlDeviceGetPerformanceState(Device device, unsigned* out) {
-  return with_card(device, [&](const Gpu& gpu) { return give(out, load_of(gpu) > 0 ? 0 : 8); });
+  return with_sensor(device, kStateQueries, &Readings::performance_state, [&](const Gpu& gpu, const Reading& reading) {
+    return give(out, load_of(gpu) > 0 ? 0 : given_or(reading, has_stacked_memory(gpu) ? 0 : 8));
+  });
 }
 
 Status nvmlDeviceGetPowerUsage(Device device, unsigned* out) {
-  return with_card(device,
-                   [&](const Gpu& gpu) { return give(out, between(gpu, idle_milliwatts(gpu), most_milliwatts(gpu))); });
+  return with_sensor(device, kPowerQueries, &Readings::power_mw, [&](const Gpu& gpu, const Reading& reading) {
+    return give(out, between(gpu, reading, idle_milliwatts(gpu), most_milliwatts(gpu)));
+  });
 }
 
 Status nvmlDeviceGetEnforcedPowerLimit(Device device, unsigned* out) {
-  return with_card(device, [&](const Gpu& gpu) { return give(out, most_milliwatts(gpu)); });
+  return with_sensor(device, kPowerQueries, &Readings::power_limit_mw,
+                     [&](const Gpu& gpu, const Reading&) { return give(out, most_milliwatts(gpu)); });
 }
 
 Status nvmlDeviceGetTotalEnergyConsumption(Device device, unsigned long long* out) {
-  return with_card(device, [&](const Gpu& gpu) {
+  return with_sensor(device, kPowerQueries, &Readings::power_mw, [&](const Gpu& gpu, const Reading&) {
     const auto mark = mark_of(gpu);
     const double idle = idle_milliwatts(gpu);
-    return give(out, (idle * mark.time + (most_milliwatts(gpu) - idle) * mark.worked) / 1e9);
+    return give(out, (idle * mark.time + std::max(most_milliwatts(gpu) - idle, 0.0) * mark.worked) / 1e9);
   });
 }
 
 Status nvmlDeviceGetUtilizationRates(Device device, Utilization* out) {
   return with_whole(device, [&](const Gpu& gpu) {
-    return give(out, Utilization{between(gpu, 0, 100), between(gpu, 0, 40)});
+    return give(out, Utilization{gpu_percent(gpu), between(gpu, gpu.board.readings.memory_percent, 0, 40)});
   });
 }
 
 Status nvmlDeviceGetEncoderUtilization(Device device, unsigned* percent, unsigned* period) {
-  return idle_engine(device, percent, period);
+  return video_engine(device, &Readings::encoder_percent, percent, period);
 }
 
 Status nvmlDeviceGetDecoderUtilization(Device device, unsigned* percent, unsigned* period) {
-  return idle_engine(device, percent, period);
+  return video_engine(device, &Readings::decoder_percent, percent, period);
 }
 
 Status nvmlDeviceGetSamples(Device device, unsigned kind, unsigned long long, unsigned* type, unsigned* count,
@@ -169,7 +224,7 @@ Status nvmlDeviceGetSamples(Device device, unsigned kind, unsigned long long, un
   return with_whole(device, [&](const Gpu& gpu) {
     if (kind != kBusySamples) return kNotSupported;
     if (!count || (out && *count == 0)) return kInvalidArgument;
-    if (out) *out = {static_cast<unsigned long long>(nanoseconds_on(CLOCK_REALTIME) / 1000), {between(gpu, 0, 100)}};
+    if (out) *out = {static_cast<unsigned long long>(nanoseconds_on(CLOCK_REALTIME) / 1000), {gpu_percent(gpu)}};
     return give(count, 1) | give(type, FieldValue::kUnsigned);
   });
 }
@@ -195,7 +250,7 @@ Status nvmlDeviceGetProcessUtilization(Device device, ProcessUtilization* out, u
       const auto before = last.pid == pid ? last.worked : knows_past ? 0 : worked;
       if (out) last = {pid, worked};
       const auto percent = static_cast<unsigned>(std::lround(100 * Mark{now, worked - before}.load_since(start)));
-      if (percent == 0 || process.through_mps) return;
+      if (percent == 0 || process.through_mps || pid == 0) return;
       if (*count < room)
         out[*count] = {
             static_cast<unsigned>(pid), static_cast<unsigned long long>(now / 1000), percent, percent * 2 / 5, 0, 0};
@@ -227,6 +282,7 @@ Status nvmlGpmMigSampleGet(Device device, unsigned instance, GpmSample sample) {
   return with(device, [&](const Gpu& gpu) {
     if (gpu.compute_major < 9 || !gpu.mig_enabled) return kNotSupported;
     if (!sample || instance >= std::size(gpu.usage.instance_worked)) return kInvalidArgument;
+    subscribe_to_instances(gpu);
     return give(&counters_in(sample), Counters{{mark_of(gpu).time, gpu.usage.instance_worked[instance]}, &gpu, true});
   });
 }

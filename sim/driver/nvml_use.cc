@@ -2,6 +2,7 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstring>
 
 #include "driver/nvml.h"
@@ -11,16 +12,26 @@ namespace {
 
 uint32_t instance_of(Device device) { return device->mig ? device->mig->gpu_instance : kAnyInstance; }
 
-Status list_processes(Device device, bool through_mps, unsigned* count, Process* out) {
-  return with(device, [&](const Gpu& gpu) {
+enum class List { kComputing, kMpsClients, kDrawing };
+
+/// As on hardware, processes outside the caller's pid namespace are left out.
+Status list_processes(Device device, List list, unsigned* count, Process* out) {
+  return with(device, kProcessQueries, [&](const Gpu& gpu) {
     if (!count) return kInvalidArgument;
     const unsigned room = *count;
     *count = 0;
-    for_each_process(gpu, instance_of(device), [&](const Client& process, int pid) {
-      if (process.through_mps != through_mps) return;
-      if (*count < room)
-        out[*count] = {static_cast<unsigned>(pid), process.bytes, process.gpu_instance, device->mig ? 0 : kNoInstance};
+    const auto add = [&](int pid, uint64_t bytes, uint32_t instance) {
+      if (*count < room) out[*count] = {static_cast<unsigned>(pid), bytes, instance, device->mig ? 0 : kNoInstance};
       ++*count;
+    };
+    for_each_occupant(gpu, instance_of(device), [&](const Occupant& occupant, uint32_t instance) {
+      if (list != List::kMpsClients &&
+          occupant.kind == (list == List::kDrawing ? Occupant::kDraws : Occupant::kComputes))
+        add(1, occupant.bytes, instance);
+    });
+    for_each_process(gpu, instance_of(device), [&](const Client& process, int pid) {
+      if (pid != 0 && list == (process.through_mps ? List::kMpsClients : List::kComputing))
+        add(pid, process.bytes, process.gpu_instance);
     });
     return *count > room ? kInsufficientSize : kSuccess;
   });
@@ -33,32 +44,34 @@ Status as_root(Device device, const Change& change) {
 
 }  // namespace
 
-Status nvmlDeviceGetMemoryInfo(Device device, Memory* out) {
-  return with(device, [&](const Gpu& gpu) {
+Status nvmlDeviceGetMemoryInfo_v2(Device device, MemoryV2* out) {
+  return with(device, kMemoryQueries, [&](const Gpu& gpu) {
     const auto total = device->mig ? device->mig->memory_bytes : gpu.memory_bytes;
+    if (!out || total == 0) return out ? kNotSupported : kInvalidArgument;
+    const auto reserved = device->mig ? 0 : gpu.board.reserved_bytes;
     const auto used = memory_in_use(gpu, instance_of(device));
-    return total == 0 ? kNotSupported : give(out, Memory{total, total - used, used});
+    const auto free = static_cast<int64_t>(total - reserved - used) + (device->mig ? 0 : gpu.board.rounding_bytes);
+    return give(out, MemoryV2{out->version, total, reserved, static_cast<uint64_t>(std::max<int64_t>(free, 0)), used});
   });
 }
 
-Status nvmlDeviceGetMemoryInfo_v2(Device device, MemoryV2* out) {
-  Memory memory{};
-  const auto status = out ? nvmlDeviceGetMemoryInfo(device, &memory) : kInvalidArgument;
-  if (status != kSuccess) return status;
-  const auto reserved = device->mig ? 0 : kReservedBytes;
-  return give(out, MemoryV2{out->version, memory.total, reserved, memory.free - reserved, memory.used});
+/// This form counts what the driver reserves as used.
+Status nvmlDeviceGetMemoryInfo(Device device, Memory* out) {
+  MemoryV2 memory;
+  const auto status = nvmlDeviceGetMemoryInfo_v2(device, &memory);
+  return status == kSuccess ? give(out, Memory{memory.total, memory.free, memory.total - memory.free}) : status;
 }
 
 Status nvmlDeviceGetComputeRunningProcesses_v3(Device device, unsigned* count, Process* out) {
-  return list_processes(device, false, count, out);
+  return list_processes(device, List::kComputing, count, out);
 }
 
 Status nvmlDeviceGetMPSComputeRunningProcesses_v3(Device device, unsigned* count, Process* out) {
-  return list_processes(device, true, count, out);
+  return list_processes(device, List::kMpsClients, count, out);
 }
 
-Status nvmlDeviceGetGraphicsRunningProcesses_v3(Device device, unsigned* count, Process*) {
-  return with(device, [&](const Gpu&) { return give(count, 0); });
+Status nvmlDeviceGetGraphicsRunningProcesses_v3(Device device, unsigned* count, Process* out) {
+  return list_processes(device, List::kDrawing, count, out);
 }
 
 Status nvmlDeviceGetComputeMode(Device device, unsigned* out) {
@@ -82,7 +95,7 @@ Status nvmlDeviceGetVirtualizationMode(Device device, unsigned* out) {
   return with(device, [&](const Gpu& gpu) {
     return give(out, gpu.licence != Licence::kNotVirtual    ? kVgpuGuest
                      : gpu.mediated_vgpus + gpu.sriov_vgpus ? kVgpuHost
-                                                            : 0);
+                                                            : gpu.board.virtualization);
   });
 }
 

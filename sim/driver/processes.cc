@@ -57,6 +57,7 @@ int pid_of(const Client& process) {
 
 uint64_t memory_in_use(const Gpu& gpu, uint32_t gpu_instance) {
   uint64_t bytes = gpu_instance == kAnyInstance ? gpu.signals.symptoms.leaked_bytes : 0;
+  for_each_occupant(gpu, gpu_instance, [&](const Occupant& occupant, uint32_t) { bytes += occupant.bytes; });
   for_each_process(gpu, gpu_instance, [&](const Client& process, int) { bytes += process.bytes; });
   return bytes;
 }

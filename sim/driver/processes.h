@@ -27,6 +27,16 @@ void for_each_process(const Gpu& gpu, uint32_t gpu_instance, const Visit& visit)
   }
 }
 
+/// Calls `visit` with each Occupant of the GPU, or only of that instance of it, and with the id of its instance.
+template <typename Visit>
+void for_each_occupant(const Gpu& gpu, uint32_t gpu_instance, const Visit& visit) {
+  if (gpu_instance == kAnyInstance) visit(gpu.occupant, kAnyInstance);
+  for (const auto& instance : gpu.instances) {
+    if (instance.exists && (gpu_instance == kAnyInstance || instance.id == gpu_instance))
+      visit(instance.occupant, instance.id);
+  }
+}
+
 uint64_t memory_in_use(const Gpu& gpu, uint32_t gpu_instance);
 
 /// Counts a kernel of that length for the process, its GPU and its instance.

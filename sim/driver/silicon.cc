@@ -28,9 +28,23 @@ unsigned held_count = 0;
 struct flock hold_range(short type, off_t first, off_t count) {
   struct flock range {};
   range.l_type = type;
-  range.l_start = kFirstHoldByte + first;
+  range.l_start = first;
   range.l_len = count;
   return range;
+}
+
+bool is_locked_by_another(off_t byte) {
+  auto range = hold_range(F_WRLCK, byte, 1);
+  return fcntl(state_file(), F_GETLK, &range) == 0 && range.l_type != F_UNLCK;
+}
+
+void wake(Gpu& gpu) {
+  char path[1024];
+  std::snprintf(path, sizeof path, "%s/sys/bus/pci/devices/%s/power/runtime_status", root(), gpu.bus_id);
+  gpu.board.is_asleep = 0;
+  const int fd = open(path, O_WRONLY | O_TRUNC | O_CLOEXEC);
+  dprintf(fd, "active\n");
+  close(fd);
 }
 
 /// No driver is behind the nodes, so an open that the kernel allows ends in ENXIO.
@@ -92,7 +106,8 @@ bool can_reach(const Gpu& gpu, const MigDevice& mig) {
 }
 
 void hold(const Gpu& gpu) {
-  auto range = hold_range(F_RDLCK, &gpu - state().gpus, 1);
+  if (gpu.board.is_asleep) wake(state().gpus[&gpu - state().gpus]);
+  auto range = hold_range(F_RDLCK, kFirstHoldByte + (&gpu - state().gpus), 1);
   fcntl(state_file(), F_SETLK, &range);
   char path[1024];
   std::snprintf(path, sizeof path, "%s/dev/nvidia%u", root(), gpu.minor);
@@ -100,14 +115,20 @@ void hold(const Gpu& gpu) {
 }
 
 void let_go_of_all() {
-  auto range = hold_range(F_UNLCK, 0, kMaxGpus);
+  auto range = hold_range(F_UNLCK, kFirstHoldByte, off_t{2} * kMaxGpus);
   fcntl(state_file(), F_SETLK, &range);
   while (held_count > 0) close(held_nodes[--held_count]);
 }
 
-bool is_held_by_another(const Gpu& gpu) {
-  auto range = hold_range(F_WRLCK, &gpu - state().gpus, 1);
-  return fcntl(state_file(), F_GETLK, &range) == 0 && range.l_type != F_UNLCK;
+bool is_held_by_another(const Gpu& gpu) { return is_locked_by_another(kFirstHoldByte + (&gpu - state().gpus)); }
+
+void subscribe_to_instances(const Gpu& gpu) {
+  auto range = hold_range(F_RDLCK, kFirstSubscriptionByte + (&gpu - state().gpus), 1);
+  fcntl(state_file(), F_SETLK, &range);
+}
+
+bool has_another_subscriber(const Gpu& gpu) {
+  return is_locked_by_another(kFirstSubscriptionByte + (&gpu - state().gpus));
 }
 
 bool responds(const Gpu& gpu) {

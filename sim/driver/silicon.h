@@ -31,6 +31,10 @@ void hold(const Gpu& gpu);
 void let_go_of_all();
 bool is_held_by_another(const Gpu& gpu);
 
+/// As the driver ties a process that samples a MIG instance to that instance, until it lets go.
+void subscribe_to_instances(const Gpu& gpu);
+bool has_another_subscriber(const Gpu& gpu);
+
 /// Hangs or crashes as the GPU's fault says. Returns false if it is lost.
 bool responds(const Gpu& gpu);
 

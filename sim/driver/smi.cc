@@ -1,5 +1,7 @@
-// nvidia-smi, as far as -L, --query-gpu, --gpu-reset and compute-policy go. NVIDIA's own needs a private interface of
-// NVML's.
+// nvidia-smi, as far as -L, -q -x, --query-gpu, --gpu-reset and compute-policy go. NVIDIA's own needs a private
+// interface of NVML's.
+
+#include "driver/smi.h"
 
 #include <algorithm>
 #include <cstdio>
@@ -7,13 +9,8 @@
 #include <cstring>
 #include <string_view>
 
-#include "host/nvml_abi.h"
-
 using namespace davit::nvml;
 
-#define DECLARE(name, parameters) extern "C" Status name parameters;
-DAVIT_NVML_FUNCTIONS(DECLARE)
-extern "C" const char* nvmlErrorString(Status);
 extern "C" Status davit_sim_set_time_slice(Device, unsigned);
 extern "C" Status davit_sim_reset(Device);
 extern "C" bool davit_sim_resets_with(Device, Device);
@@ -35,7 +32,7 @@ bool print_gpu_field(std::string_view field, unsigned index, Device gpu) {
     if (PciInfo pci{}; nvmlDeviceGetPciInfo_v3(gpu, &pci) == kSuccess)
       std::snprintf(text, sizeof text, "%s", pci.bus_id);
   } else if (field == "memory.total" || field == "memory.used") {
-    if (Memory memory{}; nvmlDeviceGetMemoryInfo(gpu, &memory) == kSuccess)
+    if (MemoryV2 memory; nvmlDeviceGetMemoryInfo_v2(gpu, &memory) == kSuccess)
       std::snprintf(text, sizeof text, "%llu", (field == "memory.used" ? memory.used : memory.total) >> 20);
   } else if (field == "compute_cap") {
     if (int major = 0, minor = 0; nvmlDeviceGetCudaComputeCapability(gpu, &major, &minor) == kSuccess)
@@ -65,22 +62,28 @@ int query_gpus(const char* fields, unsigned count) {
   return count == 0 ? kNotFound : 0;
 }
 
-/// compute-policy -i UUID --set-timeslice N
-int set_time_slice(const char* uuid, const char* number) {
+/// By its UUID, its address or its index.
+Status find_gpu(const char* name, Device* gpu) {
+  return name[0] == 'G'           ? nvmlDeviceGetHandleByUUID(name, gpu)
+         : std::strchr(name, ':') ? nvmlDeviceGetHandleByPciBusId_v2(name, gpu)
+                                  : nvmlDeviceGetHandleByIndex_v2(std::strtoul(name, nullptr, 10), gpu);
+}
+
+/// compute-policy -i GPU --set-timeslice N
+int set_time_slice(const char* name, const char* number) {
   Device gpu = nullptr;
-  auto status = nvmlDeviceGetHandleByUUID(uuid, &gpu);
+  auto status = find_gpu(name, &gpu);
   if (status == kSuccess) status = davit_sim_set_time_slice(gpu, *number - '0');
-  std::printf("Set timeslice policy for %s: %s\n", uuid, nvmlErrorString(status));
+  std::printf("Set timeslice policy for %s: %s\n", name, nvmlErrorString(status));
   return status;
 }
 
-/// --gpu-reset -i INDEX_OR_UUID,...
+/// --gpu-reset -i GPU,...
 int reset(char* list, unsigned count) {
   Device gpus[80];
   auto* end = gpus;
   for (const char* name = nullptr; end != std::end(gpus) && (name = strsep(&list, ",")); ++end) {
-    const auto status = name[0] == 'G' ? nvmlDeviceGetHandleByUUID(name, end)
-                                       : nvmlDeviceGetHandleByIndex_v2(std::strtoul(name, nullptr, 10), end);
+    const auto status = find_gpu(name, end);
     if (status == kSuccess) continue;
     std::printf("Unable to determine the device handle for %s: %s\n", name, nvmlErrorString(status));
     return status;
@@ -99,7 +102,12 @@ int reset(char* list, unsigned count) {
   for (auto* gpu = gpus; gpu != end; ++gpu) {
     PciInfo pci{};
     nvmlDeviceGetPciInfo_v3(*gpu, &pci);
-    if (const auto status = davit_sim_reset(*gpu)) {
+    const auto status = davit_sim_reset(*gpu);
+    if (status == kUnknown) {
+      std::printf("GPU Reset couldn't run because GPU %s is the primary GPU.\n", pci.bus_id);
+      return 255;
+    }
+    if (status != kSuccess) {
       std::printf("The following GPUs could not be reset:\n  GPU %s: %s\n", pci.bus_id, nvmlErrorString(status));
       return 255;
     }
@@ -121,6 +129,10 @@ int main(int argc, char** argv) {
   nvmlDeviceGetCount_v2(&count);
   if (count == 0) std::puts("No devices found.");
   if (argc == 4 && std::strcmp(argv[1], "--gpu-reset") == 0) return reset(argv[3], count);
+  const auto has_flag = [&](std::string_view brief, std::string_view whole) {
+    return std::any_of(argv + 1, argv + argc, [&](const char* word) { return word == brief || word == whole; });
+  };
+  if (count > 0 && has_flag("-q", "--query") && has_flag("-x", "--xml-format")) return print_xml_report(count);
   constexpr std::string_view kQuery = "--query-gpu=";
   for (int i = 1; i < argc; ++i) {
     if (std::string_view(argv[i]).starts_with(kQuery)) return query_gpus(argv[i] + kQuery.size(), count);

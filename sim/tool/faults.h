@@ -19,7 +19,8 @@ inline const Strings kFaults = {"none",
                                 "miscompute",
                                 "needs-reset",
                                 "no-third-instance",
-                                "bad-memory"};
+                                "bad-memory",
+                                "primary"};
 
 unsigned number_of(const Arguments& arguments, const std::string& flag, unsigned limit);
 
@@ -30,6 +31,10 @@ template <typename Choice>
 Choice choice_of(const Arguments& arguments, const std::string& flag, const Strings& names) {
   return static_cast<Choice>(position_of(arguments, flag, names));
 }
+
+/// The faults that a profile can have too, as they are a state and no event.
+std::vector<Flag> state_fault_flags();
+void set_state_faults(const Arguments& arguments, Gpu& gpu);
 
 std::vector<Flag> fault_flags();
 

@@ -11,6 +11,7 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "formats/elf.h"
+#include "tool/board_files.h"
 #include "tool/tree.h"
 
 namespace davit::sim {
@@ -80,7 +81,7 @@ void add_to_iommu_group(const Tree& tree, const Path& folder, unsigned group) {
 
 void write_vgpus(const State& state, const Gpu& gpu, unsigned index, const Path& folder) {
   const Tree tree{state.root};
-  const auto model = split(gpu.name, " -").at(1);
+  const auto model = split(concat(gpu.name, " GPU"), " -").at(1);
   if (gpu.binding == Binding::kVfio) add_to_iommu_group(tree, folder, 16 * index);
   for (const auto& name : list_folder(tree.path(folder))) {
     if (name.size() == 36) remove_all(tree.path(under(folder, name)));
@@ -112,6 +113,7 @@ void write_gpu(const State& state, const Gpu& gpu, unsigned index) {
   tree.write(folder + "/device", concat("0x", hex(gpu.device_id, 4), "\n"));
   tree.write(folder + "/config", gpu.licence == Licence::kNotVirtual ? "" : guest_config_space());
   write_vgpus(state, gpu, index, folder);
+  write_board_files(state, gpu, folder);
   for (const auto* name : {"/driver", "/drm"}) remove_all(tree.path(folder + name));
   const bool waits_for_module = gpu.binding == Binding::kNvidia && state.loaded == Modules::kNone;
   if (gpu.binding == Binding::kNone || waits_for_module) return;

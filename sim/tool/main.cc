@@ -7,10 +7,12 @@
 #include "base/toml.h"
 #include "base/yaml.h"
 #include "mig.h"
+#include "tool/board_files.h"
 #include "tool/faults.h"
 #include "tool/kernel.h"
 #include "tool/packages.h"
 #include "tool/profile.h"
+#include "tool/profile_mig.h"
 #include "tool/record.h"
 #include "tool/tree.h"
 
@@ -41,15 +43,21 @@ const std::string& only_operand(const Arguments& arguments, std::string_view wha
   return arguments.operands[0];
 }
 
+void warn_of(const Strings& lines) {
+  for (const auto& line : lines) std::fprintf(stderr, "davit-sim: warning: %s\n", printable(line).c_str());
+}
+
 int up(const Arguments& arguments) {
   const auto& name = only_operand(arguments, "profile");
-  const auto profile = read_profile(name);
+  Strings notes;
+  const auto profile = read_profile(name, &notes);
   const Tree tree{root_of(arguments)};
   const auto state = std::make_unique<State>();
   apply_profile(profile, arguments.value("driver"), *state);
   set_text(state->root, tree.root);
   set_text(state->profile, contains(profile_names(), name) ? name : absolute(name));
   set_text(state->layout, arguments.value("layout", "ubuntu"));
+  warn_of(notes);
 
   if (tree.root == "/") cover_kernel_files();
   install_driver(*state, tree.root, false);
@@ -65,6 +73,16 @@ int up(const Arguments& arguments) {
   return 0;
 }
 
+void set_power(const Arguments& arguments, State& state, Gpu& gpu) {
+  const bool is_asleep = choice_of<bool>(arguments, "power", {"awake", "asleep"});
+  if (is_asleep && !gpu.board.can_sleep)
+    throw Error("this GPU cannot sleep", "give it `runtime-pm: true` in a profile");
+  if (const int pid = nvml_holder(state); is_asleep && pid >= 0)
+    throw Error(concat("process ", pid, " keeps the GPU awake"), "end it");
+  gpu.board.is_asleep = is_asleep;
+  write_power_state(state, gpu);
+}
+
 int set(const Arguments& arguments) {
   auto& state = open_state(arguments);
   if (arguments.has("init-delay-ms")) state.init_delay_ms = number_of(arguments, "init-delay-ms", 3'600'000);
@@ -78,8 +96,11 @@ int set(const Arguments& arguments) {
     return std::ranges::any_of(flags, [&](auto& flag) { return arguments.has(flag); });
   };
   const bool shows_in_sysfs = has_any({"binding", "guest", "mediated", "sr-iov"});
-  if (!shows_in_sysfs && !arguments.has("mig")) return 0;
+  if (!shows_in_sysfs && !has_any({"mig", "persistence", "power", "vacate"})) return 0;
   auto& gpu = state.gpus[number_of(arguments, "gpu", state.gpu_count)];
+  if (arguments.is_on("vacate")) gpu.vacate();
+  if (arguments.has("persistence")) gpu.board.is_persistent = choice_of<bool>(arguments, "persistence", {"off", "on"});
+  if (arguments.has("power")) set_power(arguments, state, gpu);
   if (arguments.has("binding")) gpu.binding = choice_of<Binding>(arguments, "binding", kBindings);
   if (arguments.has("guest")) gpu.licence = choice_of<Licence>(arguments, "guest", {"no", "unlicensed", "licensed"});
   if (arguments.has("mediated")) gpu.mediated_vgpus = number_of(arguments, "mediated", 8);
@@ -110,6 +131,7 @@ int reload(const Arguments& arguments, bool new_boot) {
   const std::span gpus(state.gpus, state.gpu_count);
   for (size_t i = 0; i < gpus.size(); ++i) {
     gpus[i].recover(Survives::kReboot);
+    gpus[i].vacate();
     gpus[i].compute_mode = gpus[i].time_slice = 0;
     gpus[i].mig_enabled = gpus[i].mig_pending;
     for (auto& instance : gpus[i].instances) {
@@ -141,7 +163,7 @@ int unload(const Arguments& arguments) {
 int record(const Arguments&) {
   Strings losses;
   print(to_yaml(record_profile(load_settings(), losses)));
-  for (const auto& loss : losses) std::fprintf(stderr, "davit-sim: warning: %s\n", printable(loss).c_str());
+  warn_of(losses);
   return 0;
 }
 
@@ -194,7 +216,12 @@ Command program() {
           .summary = "Simulate a node with NVIDIA GPUs",
           .subcommands = {
               {"profiles", "list the built-in nodes", {json}, profiles},
-              {"up", "make a node from a built-in profile or a file", {root, driver, layout}, up, {}, "PROFILE"},
+              {"up",
+               "make a node from a built-in profile, a profile's file, or the output of nvidia-smi -q -x",
+               {root, driver, layout},
+               up,
+               {},
+               "PROFILE"},
               {"record", "print this machine's real GPUs as a profile", {}, record},
               {"status", "show a node's state", {root, json}, status},
               {"set", "change a running node",
@@ -206,6 +233,9 @@ Command program() {
                                  {"sr-iov", "N", "how many of its virtual functions have a vGPU type"},
                                  {"fabric-manager", "STATE", "running or stopped"},
                                  {"mig", "LIST", "MIG profiles such as 3g.40gb,1g.10gb, or off"},
+                                 {"persistence", "STATE", "its persistence mode: on or off"},
+                                 {"power", "STATE", "of a GPU with runtime power management: awake or asleep"},
+                                 {"vacate", "", "end the work that its profile or capture has on it"},
                                  {"init-delay-ms", "N", "how long NVML takes to start"}}),
                set},
               {"install",

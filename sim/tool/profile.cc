@@ -1,7 +1,6 @@
 #include "tool/profile.h"
 
 #include <random>
-#include <span>
 
 #include "base/error.h"
 #include "base/file.h"
@@ -11,7 +10,10 @@
 #include "host/cuda_versions.h"
 #include "host/gpus.h"
 #include "host/procfs.h"
-#include "mig.h"
+#include "tool/capture.h"
+#include "tool/profile_board.h"
+#include "tool/profile_mig.h"
+#include "tool/profile_values.h"
 
 namespace davit::sim {
 namespace {
@@ -28,52 +30,11 @@ std::string make_uuid(std::string_view prefix, const std::string& seed) {
   return uuid;
 }
 
-bool place(std::span<GpuInstance> instances, unsigned taken) {
-  if (instances.empty()) return true;
-  auto& first = instances.front();
-  for (first.start = 0; first.start < 8; ++first.start) {
-    const auto mask = slices_of(first.kind, first.start);
-    if (mask && !(mask & taken) && place(instances.subspan(1), taken | mask)) return true;
-  }
-  return false;
-}
-
-void check_keys(const Json& object, const Strings& known, std::string_view where) {
-  if (!object.is_object()) throw BadInput(concat(where, " is not a mapping"), "docs/simulator.md has the format");
-  for (const auto& item : object.items()) {
-    if (contains(known, item.key())) continue;
-    throw BadInput(concat(where, " has the unknown key ", quote(item.key())), "its keys are: " + join(known, ", "));
-  }
-}
-
-int64_t number_or(const Json& object, const char* key, int64_t fallback) {
-  const auto number = number_at(object, {key});
-  if (number >= 0 || at(object, {key}).is_null()) return number.value_or(fallback);
-  throw BadInput(concat("the profile's ", key, " is not a whole number"), "write it in digits, without quotes");
-}
-
-/// Each device is a MIG profile's name, or a mapping that also says what a real GPU made of it.
-void apply_mig(const Json& entry, Gpu& gpu) {
-  const auto& devices = at(entry, {"mig"});
-  Strings profiles;
-  for (const auto& device : devices)
-    profiles.push_back(string_at(device.is_object() ? at(device, {"profile"}) : device, {}));
-  if (!profiles.empty() || at(entry, {"mig-enabled"}) == true) set_mig_devices(gpu, profiles);
-  for (size_t i = 0; i < gpu.mig_count && devices.is_array(); ++i) {
-    const auto& device = devices[i];
-    if (!device.is_object()) continue;
-    check_keys(device, {"profile", "uuid", "gpu-instance", "memory-mib"}, "a MIG device of the profile");
-    auto& mig = gpu.migs[i];
-    if (device.contains("uuid")) set_text(mig.uuid, string_at(device, {"uuid"}));
-    gpu.instances[i].id = mig.gpu_instance = number_or(device, "gpu-instance", mig.gpu_instance);
-    mig.memory_bytes = static_cast<uint64_t>(number_or(device, "memory-mib", mig.memory_bytes >> 20)) << 20;
-  }
-}
-
 void apply_gpu(const Json& entry, unsigned index, Gpu& gpu) {
   check_keys(entry,
-             {"name", "uuid", "pci", "numa", "minor", "device-id", "brand", "compute-capability", "memory-mib",
-              "nvlinks", "nvlink-peer", "clique", "mig", "mig-enabled"},
+             Strings{"name", "uuid", "pci", "numa", "minor", "device-id", "brand", "compute-capability", "memory-mib",
+                     "nvlinks", "nvlink-peer", "clique"} +
+                 kMigKeys + kBoardKeys,
              concat("GPU ", index, " of the profile"));
   const auto pci = string_at(entry, {"pci"});
   const auto capability = Version::parse(string_at(entry, {"compute-capability"}));
@@ -95,12 +56,12 @@ void apply_gpu(const Json& entry, unsigned index, Gpu& gpu) {
   }
   gpu.compute_major = capability->part(0);
   gpu.compute_minor = capability->part(1);
-  gpu.memory_bytes = static_cast<uint64_t>(number_or(entry, "memory-mib", 0)) << 20;
+  gpu.memory_bytes = bytes_or(entry, "memory-mib", 0);
   gpu.nvlink_count = number_or(entry, "nvlinks", 0);
   gpu.nvlink_peer = static_cast<int32_t>(std::min<int64_t>(number_or(entry, "nvlink-peer", -1), kMaxGpus - 1));
   gpu.clique = number_or(entry, "clique", 0);
-  gpu.mig_capable = entry.contains("mig");
   apply_mig(entry, gpu);
+  apply_board(entry, gpu);
 }
 
 }  // namespace
@@ -113,12 +74,13 @@ Strings profile_names() {
   return names;
 }
 
-Json read_profile(const std::string& name) {
+Json read_profile(const std::string& name, Strings* notes) {
   const auto path = contains(profile_names(), name) ? concat(parts_folder(), "/profiles/", name, ".yaml") : name;
-  const auto text = read_file(path);
+  const auto text = read_file(path, 64 * kMiB);
   if (!text)
     throw BadInput(concat("there is no profile ", quote(name)),
                    "use a file, or one of: " + join(profile_names(), ", "));
+  if (Strings unheard; is_from_smi(*text)) return profile_of_capture(*text, path, notes ? *notes : unheard);
   auto profile = parse_yaml(*text, path);
   check_keys(
       profile,
@@ -155,30 +117,6 @@ void set_driver_version(State& state, const std::string& version) {
     throw BadInput(concat(quote(version), " is not a driver version of 450 or later"), "for example: 550.163.01");
   set_text(state.driver_version, version);
   state.cuda_version = cuda->part(0) * 1000 + cuda->part(1) * 10;
-}
-
-void set_mig_devices(Gpu& gpu, const Strings& profiles) {
-  if (!gpu.mig_capable) throw Error(concat(gpu.name, " does not support MIG"), "choose an A100 or H100");
-  Gpu changed = gpu;
-  changed.mig_enabled = changed.mig_pending = profiles != Strings{"off"};
-  changed.mig_count = 0;
-  std::ranges::fill(changed.instances, GpuInstance{});
-  unsigned slices = 0;
-  for (const auto& profile : changed.mig_enabled ? profiles : Strings()) {
-    unsigned kind = 0;
-    for (char name[16]; kind < std::size(kMigKinds) && (name_mig_kind(gpu, kind, name), profile != name);) ++kind;
-    if (kind == std::size(kMigKinds) || slices + kMigKinds[kind].slices > 7) {
-      throw BadInput(concat("the MIG profile ", quote(profile), " is not one of ", gpu.name, "'s, or does not fit"),
-                     "write them as 3g.40gb, with at most 7 g in all");
-    }
-    changed.instances[changed.mig_count] = {1, 1 + slices, kind, 0, 0};
-    slices += kMigKinds[kind].slices;
-    ++changed.mig_count;
-  }
-  const std::span instances(changed.instances, std::exchange(changed.mig_count, 0));
-  if (!place(instances, 0)) throw BadInput("those MIG profiles have no placement together", "choose fewer");
-  for (const auto& instance : instances) add_mig_device(changed, instance, kMigKinds[instance.kind].slices, 0);
-  gpu = changed;
 }
 
 void set_text(char* field, size_t size, std::string_view text) {

@@ -11,16 +11,13 @@ Path parts_folder();
 
 Strings profile_names();
 
-/// `name` is a built-in profile's, or a file's path.
-Json read_profile(const std::string& name);
+/// `name` is a built-in profile's, or the path of a profile or a capture. `notes` gets what a capture does not tell.
+Json read_profile(const std::string& name, Strings* notes = nullptr);
 
 /// The silicon that a profile describes, with `driver_version` loaded, or the profile's own if that is empty.
 void apply_profile(const Json& profile, const std::string& driver_version, State& state);
 
 void set_driver_version(State& state, const std::string& version);
-
-/// Replaces a GPU's MIG devices with ones of these profiles, such as 3g.40gb; `off` leaves MIG mode.
-void set_mig_devices(Gpu& gpu, const Strings& profiles);
 
 /// Copies `text` into a fixed field. One that does not fit is BadInput.
 void set_text(char* field, size_t size, std::string_view text);

@@ -49,10 +49,15 @@ Json record_gpu(const Node& node, const davit::Gpu& gpu, const Settings& setting
                 {"brand", brand_name(gpu.brand)},
                 {"compute-capability", *gpu.compute_capability}};
   if (gpu.memory_bytes) entry["memory-mib"] = *gpu.memory_bytes >> 20;
+  if (gpu.memory_bytes) entry["reserved-mib"] = static_cast<double>(gpu.reserved_bytes) / kMiB;
+  if (gpu.persistent) entry["persistence"] = *gpu.persistent;
   if (gpu.minor) entry["minor"] = *gpu.minor;
   const auto id = read_value(settings.on_host(concat("sys/bus/pci/devices/", gpu.pci_bus_id, "/device")));
   if (const auto number = parse_number(cut(id, "0x").second, 16)) entry["device-id"] = *number;
-  if (const auto clique = parse_number(cut(gpu.clique, ".").second)) entry["clique"] = *clique;
+  if (const auto clique = parse_number<unsigned>(cut(gpu.clique, ".").second)) {
+    entry["cluster"] = cut(gpu.clique, ".").first;
+    entry["clique"] = *clique;
+  }
   record_place(gpu.place, gpu.pci_bus_id, entry);
   record_nvlinks(node, gpu, entry, losses);
   record_mig(gpu, entry, losses);

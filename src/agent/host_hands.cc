@@ -51,8 +51,8 @@ class HostHands : public Hands {
     Verdicts all;
     // The agent mends a damaged ledger on its next turn.
     persist(config_.release_timeout, [&] { all = read_health(settings_).verdicts; });
-    // It is no GPU's fault, and validation waits for the fabric.
-    std::erase_if(all, [](const Verdict& verdict) { return verdict.signal == kFabricNotReady; });
+    // No reset mends what a GPU gets from its fabric, and validation waits for the fabric to be ready.
+    std::erase_if(all, [](const Verdict& verdict) { return !is_own_fault(verdict.signal); });
     return all;
   }
   void clear(const std::string& gpu) override {

@@ -81,6 +81,83 @@ TEST_F(Judging, AnApplicationsXidIsIgnoredWhateverOthersLeadTo) {
   EXPECT_EQ(verdicts(), "xid-500");
 }
 
+TEST_F(Judging, EachXidHasTheActionOfNvidiasCatalogueOrAStatedDeparture) {
+  const auto xids_with = [&](Action action) {
+    Strings numbers;
+    for (int xid = 1; xid <= 172; ++xid) {
+      const auto signal = concat("xid-", xid);
+      if (signal_rule(signal)->signal == signal && policy.action_for(signal) == action) numbers.push_back(concat(xid));
+    }
+    return join(numbers, " ");
+  };
+  EXPECT_EQ(
+      xids_with(Action::kIgnore),
+      "8 11 13 14 25 31 32 37 38 39 40 41 43 44 45 60 63 66 67 68 69 70 71 72 75 76 77 80 82 83 84 85 86 88 89 92 "
+      "93 94 96 97 98 99 100 101 102 103 104 105 106 107 108 121 126 127 128 129 130 131 132 133 134 135 137 139 "
+      "141 152 153 154 157 160 161 162 171 172");
+  EXPECT_EQ(xids_with(Action::kDegraded), "78 109 144 145 146 147 148 149 150 159");
+  EXPECT_EQ(xids_with(Action::kReset), "46 48 62 64 74 95 110 119 120 136 140 143 155 156 158");
+  EXPECT_EQ(xids_with(Action::kReboot), "79 151");
+  EXPECT_EQ(xids_with(Action::kPerson), "54");
+}
+
+TEST_F(Judging, DrainingPeerTrafficIsNoFailureWhateverItsAction) {
+  EXPECT_EQ(after(0, "{recovery_action: 3}"), "driver-drains-p2p");
+  EXPECT_EQ(ledger.verdicts.at(0).action, Action::kDegraded);
+  after(5, "{recovery_action: 0}");
+  EXPECT_EQ(after(20, "{recovery_action: 0}"), "");
+  policy.overrides[kDrainPeers] = Action::kPerson;
+  EXPECT_EQ(after(30, "{recovery_action: 3}"), "driver-drains-p2p");
+  EXPECT_THAT(ledger.gpus[node.gpus[0].uuid].failures, IsEmpty());
+}
+
+TEST_F(Judging, AFastPcieLinkMayRepeatMoreUnlessALimitIsSet) {
+  const auto replayed = [&](int generation, int count) {
+    ledger = {};
+    const auto link = concat("{pcie_max_generation: ", generation, ", pcie_max_width: 16, pcie_replays: ");
+    after(0, link + "0}");
+    return after(1, concat(link, count, "}")) == "pcie-replays";
+  };
+  EXPECT_FALSE(replayed(5, 1860));
+  EXPECT_TRUE(replayed(5, 1861));
+  EXPECT_TRUE(replayed(3, 1001));
+  policy.link_errors_per_hour = 100;
+  EXPECT_TRUE(replayed(5, 101));
+}
+
+TEST_F(Judging, AnNvLinksRecoveryCountsOnlyIfItIsNew) {
+  EXPECT_EQ(after(0, "{nvlink_recoveries: 4}"), "");
+  EXPECT_EQ(after(5, "{nvlink_recoveries: 5}"), "nvlink-recovery");
+  EXPECT_EQ(after(305, "{nvlink_recoveries: 5}"), "");
+}
+
+TEST_F(Judging, LanesAreJudgedUnderLoadAgainstWhatTheGpuOrItsSiblingsHad) {
+  policy.sustain_for = {};
+  const auto is_narrow = [&](int gpu, int lanes, const char* state) {
+    const auto signals = concat("{in_guest: 1, pcie_max_width: 16, pcie_width: ", lanes, ", ", state, "}");
+    Judge(ledger, policy, 1).read_pcie_width(node, node.gpus[gpu], parse_yaml(signals, "signals"), 16);
+    return !std::exchange(ledger.verdicts, {}).empty();
+  };
+  const auto *busy = "performance_state: 0, gpu_percent: 99", *idle = "performance_state: 8, gpu_percent: 0";
+  EXPECT_FALSE(is_narrow(0, 8, busy)) << "it has never had more";
+  EXPECT_FALSE(is_narrow(1, 16, idle));
+  EXPECT_FALSE(is_narrow(0, 8, idle));
+  EXPECT_TRUE(is_narrow(0, 8, busy)) << "its sibling has more";
+  EXPECT_FALSE(is_narrow(2, 8, busy)) << "it is of another model";
+  EXPECT_FALSE(is_narrow(2, 1, idle)) << "it saves power";
+  EXPECT_TRUE(is_narrow(2, 4, busy)) << "it had more";
+}
+
+TEST_F(Judging, MemoryWithNoProcessIsALeakOnlyWhereEveryProcessIsSeen) {
+  policy.sustain_for = {};
+  const auto signals = parse_yaml("{used_bytes: 4294967296, processes: []}", "signals");
+  Judge judge(ledger, policy, 1);
+  judge_owners(judge, node.gpus[0], signals, policy, false);
+  EXPECT_EQ(verdicts(), "");
+  judge_owners(judge, node.gpus[0], signals, policy, true);
+  EXPECT_EQ(verdicts(), "leaked-memory");
+}
+
 TEST_F(Judging, TheLedgerIsReadBackWholeOrRefused) {
   after(0, "{status: 15, corrected_errors: 4, nvlinks_up: 3}");
   ledger.gpus["GPU-x"].xids[79] = 2;

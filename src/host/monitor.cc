@@ -164,7 +164,9 @@ class Monitor::Session {
     monitor_.samples_[gpu] =
         std::make_shared<Sample>(Sample{std::move(message["signals"]), std::move(message["usage"]), now});
     monitor_.silent_.erase(gpu);
+    // NVML has started, so no GPU needs the time for that any more.
     overdue_[gpu] = now + interval_ + 3 * nvml_.patience;
+    for (auto& [other, limit] : overdue_) limit = std::min(limit, overdue_[gpu]);
     in_round_.insert(gpu);
     tell_by(all_are([&](auto& one) { return in_round_.contains(one) || left_out_.contains(one); })
                 ? now

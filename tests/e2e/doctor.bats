@@ -398,7 +398,7 @@ Y
   run ! job --gpus 1 -e HF_TOKEN=SECRET6 -e NVIDIA_API_KEY=SECRET7 -e DSN=SECRET8 -e CUDA_VISIBLE_DEVICES=0 -- /SECRET6 SECRET9
   run -1 davit doctor --container job --bundle /var/tmp/support.tar.gz
   same "$(stat -c %a /var/tmp/support.tar.gz)" 600
-  same "$(tar -tzf /var/tmp/support.tar.gz | xargs -n1 basename | xargs)" "report.txt report.json host.json kernel.log davit.log"
+  same "$(tar -tzf /var/tmp/support.tar.gz | xargs -n1 basename | xargs)" "report.txt report.json host.json kernel.log davit.log nvidia-smi.xml"
   run -0 tar -xzOf /var/tmp/support.tar.gz
   never_says SECRET
   for fact in container-start-failed "$(uuid_of 7)" "NVRM: loading" registry.test '"nvidia": "nvidia-container-runtime"' '"CUDA_VISIBLE_DEVICES": "0"'; do

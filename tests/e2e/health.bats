@@ -44,7 +44,7 @@ offered() { curl -s localhost:9400 | grep "$1 healthy, $2 unhealthy"; }
   fault 3 --remap pending
   fault 4 --remap failed
   fault 5 --fault lost
-  fault 6 --corrected-errors 1500 --nvlink-errors 1500 --pcie-replays 1500
+  fault 6 --corrected-errors 1500 --nvlink-errors 1500 --pcie-replays 1900
   fault 7 --recovery reboot
   verdicts_are 1:xid-119:needs-reset 2:ecc-uncorrectable:needs-reset 3:remap-pending:needs-reset 4:remap-failed:needs-person \
     5:gpu-lost:needs-reboot 6:{ecc-rate,nvlink-errors,pcie-replays}:degraded 7:driver-asks-reboot:needs-reboot
@@ -169,6 +169,108 @@ Y
   run -0 davit reset --no-validate 0 1
 }
 
+@test "a GPU is lost if any one query says so, and the GPUs beside a lost one are still judged" {
+  node h100x8
+  fault 0 --fault lost
+  fault 1 --failing power
+  fault 2 --failing ecc
+  fault 3 --failing memory,temperature
+  fault 4 --failing fan --failing-with unknown-error
+  fault 5 --remap pending
+  verdicts_are {0..3}:gpu-lost:needs-reboot 5:remap-pending:needs-reset
+  run -0 davit reset --no-validate 5
+}
+
+@test "worn parts, the fabric's health and the driver's other recovery actions are judged" {
+  node h100x8 --driver 580.65.06
+  verdicts_are
+  fault 0 --wear sram-threshold
+  fault 1 --wear channel-repair
+  fault 2 --wear unrepairable
+  fault 3 --fabric route-unhealthy
+  fault 4 --fabric limited
+  fault 5 --recovery drain-p2p
+  fault 6 --recovery imex
+  fault 7 --nvlink-recoveries 1 --pcie-replays 1800
+  verdicts_are 0:sram-threshold:needs-person 1:repair-pending:needs-reset 2:memory-unrepairable:needs-person \
+    3:fabric-unhealthy:needs-person 4:fabric-degraded:degraded 5:driver-drains-p2p:degraded 6:imex-needs-recovery:degraded \
+    7:nvlink-recovery:degraded
+  node h100x8 # its driver has the older form of the query
+  fault 3 --fabric misconfigured
+  verdicts_are 3:fabric-unhealthy:needs-person
+}
+
+@test "lanes are missed only under load, and only if the slot has them; links beyond the eighteenth count" {
+  cat >/var/slots.yaml <<'Y'
+version: 1
+driver: 580.65.06
+gpus:
+  - &narrow {name: NVIDIA L4, compute-capability: 8.9, pci: "pci0000:10/0000:10:01.0/0000:11:00.0", pcie-lanes: 8, slot-lanes: 16}
+  - &busy {<<: *narrow, pci: "pci0000:20/0000:20:01.0/0000:21:00.0", readings: {gpu-percent: 90, performance-state: 0}}
+  - {<<: *busy, pci: "pci0000:30/0000:30:01.0/0000:31:00.0", slot-lanes: 8}
+  - {<<: *busy, pci: "pci0000:40/0000:40:01.0/0000:41:00.0", virtualization: pass-through}
+  - {name: Next, compute-capability: 10.0, pci: "pci0000:50/0000:51:00.0", nvlinks: 36}
+Y
+  node /var/slots.yaml
+  policy "sustainFor: 1s"
+  davit health --config-file $FILE
+  fault 4 --nvlink-recoveries 1
+  becomes 1:pcie-narrow:degraded 4:nvlink-recovery:degraded
+}
+
+@test "memory that a process outside the pid namespace holds is no leak, and its GPU is not taken for idle" {
+  node l4x4
+  $LOAD plain=2000 hold >/var/holding 3>&- &
+  HOLDER=$!
+  wait_until grep holding /var/holding
+  run unshare --pid --fork --mount-proc davit health --json
+  same "$(jq -c '[.gpus[0] | .state, .suspected[]]' <<<"$output")" '["healthy"]'
+  run -1 unshare --pid --fork --mount-proc davit validate 0
+  says "a process outside this pid namespace"
+}
+
+@test "a refusal to reset that is not about use is passed on as it is" {
+  node l4x4
+  fault 0 --fault primary
+  $LOAD plain=100 hold >/var/holding 3>&- &
+  HOLDER=$!
+  wait_until grep holding /var/holding
+  run -1 davit reset 0
+  says "is the primary GPU"
+  never_says "held by"
+}
+
+@test "NVML may take longer to start the more GPUs there are, and doctor names persistence mode" {
+  node h100x8
+  setting 'driver.nvml-timeout-seconds = 1'
+  for gpu in 0 1; do davit-sim set --gpu $gpu --persistence off; done
+  run davit doctor
+  says "persistence mode is off on 2 GPUs"
+  davit-sim set --init-delay-ms 3300
+  same "$(davit gpus --json | jq -c '[.gpus[].compute_capability] | unique')" '["9.0"]'
+}
+
+@test "an agent lets a laptop's idle GPU sleep, and watches it again when it wakes" {
+  cat >/var/laptop.yaml <<'Y'
+version: 1
+driver: 570.133.07
+gpus: [{name: GeForce RTX 4060 Laptop GPU, brand: GeForce, compute-capability: 8.9, memory-mib: 8188, pci: "pci0000:00/0000:01:00.0", runtime-pm: true}]
+Y
+  metric() { curl -s localhost:9400/metrics | grep "^$1"; }
+  node /var/laptop.yaml
+  agent
+  wait_until davit-sim set --gpu 0 --power asleep
+  wait_until metric 'davit_gpu_asleep{.* 1$'
+  local inits && inits=$(nvml_inits)
+  sleep 2
+  same "$(nvml_inits)" "$inits"
+  metric 'davit_gpu_health{.*"healthy".* 0$'
+  $LOAD plain=500 hold >/var/holding 3>&- &
+  HOLDER=$!
+  davit-sim set --gpu 0 --power awake
+  wait_until metric DCGM_FI_DEV_GPU_TEMP
+}
+
 @test "an agent counts each Xid once, wherever it hears of it, and after a restart replays none" {
   node l4x4
   agent
@@ -194,15 +296,14 @@ Y
 @test "passing conditions degrade a GPU once they last, and clear by themselves" {
   node h100x8
   agent
+  wait_until grep '"most_pcie_lanes": *16' /var/lib/davit/health/verdicts.json
   fault 0 --throttle thermal
   fault 1 --throttle power-brake
   fault 2 --throttle power-cap
   fault 3 --pcie-width 4
   fault 4 --nvlinks-down 2
-  touch "/proc/driver/nvidia/gpus/$(davit gpus --json | jq -r '.gpus[6].pci_bus_id')/numa_status"
-  fault 6 --leak-mib 4096 # the kernel's pages, as on Grace
-  fault 5 --leak-mib 4096
-  becomes 0:thermal-throttle:degraded 1:power-brake:degraded 3:pcie-narrow:degraded 4:nvlink-down:degraded 5:leaked-memory:degraded
+  fault 5 --leak-mib 4096 # the box has a pid namespace of its own, so its owner may be outside
+  becomes 0:thermal-throttle:degraded 1:power-brake:degraded 3:pcie-narrow:degraded 4:nvlink-down:degraded
   run -0 davit health
   says "4 of 16 lanes"
   says "NVLinks are down: 2 of 18"
@@ -259,4 +360,13 @@ Y
   wait_until monitors
   fault 4 --remap pending
   becomes 4:remap-pending:needs-reset
+}
+
+@test "an agent that samples a MIG instance lets go of it for its removal" {
+  node h100x8
+  davit mig apply all-1g.10gb
+  agent
+  wait_until sh -c 'curl -s localhost:9400/metrics | grep "^DCGM_FI_PROF_GR_ENGINE_ACTIVE.*1g.10gb"'
+  run -0 davit mig apply all-3g.40gb
+  same "$(davit gpus --json | jq -c '[.gpus[].mig_devices[].profile] | unique')" '["3g.40gb"]'
 }

@@ -231,3 +231,20 @@ Y
   refused '/var/token:1: "other" is not a DCGM field' -f /var/token
   refused 'did you mean "counters"' --metrics-config '{counter: x}'
 }
+
+@test "the memory's temperature is read though driver 545 mistypes it, and left out if it is absurd" {
+  cat >/var/545.yaml <<'Y'
+version: 1
+driver: 545.23.08
+gpus:
+  - {name: NVIDIA A100, compute-capability: 8.0, pci: "pci0000:10/0000:11:00.0", readings: {memory-celsius: 47}}
+  - {name: NVIDIA A100, compute-capability: 8.0, pci: "pci0000:10/0000:12:00.0", readings: {memory-celsius: 65535}}
+Y
+  stop_agent
+  end_tenants
+  node /var/545.yaml
+  start_agent
+  soon reads 47 47 DCGM_FI_DEV_MEMORY_TEMP gpu=0
+  soon series DCGM_FI_DEV_GPU_TEMP gpu=1
+  lacks DCGM_FI_DEV_MEMORY_TEMP gpu=1
+}

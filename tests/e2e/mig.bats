@@ -139,3 +139,12 @@ mediated nvidia.com/GRID_A100-1Q 0000:08:00.0 18
 sr-iov nvidia.com/NVIDIA_A100-4C 0000:47:00.0 41"
   davit gpus | grep "GPU 2 is a vGPU with no licence"
 }
+
+@test "on an H100 a compute instance of one slice is the wide kind only where all that are wanted fit so" {
+  node h100x8
+  multiprocessors() { nvidia-smi -q -x | grep -oP '<multiprocessor_count>\K\d+' | xargs; }
+  apply '[0]' '1c.2g.20gb: 2'
+  same "$(multiprocessors)" "14 14"
+  apply '[0]' '1g.20gb: 1'
+  same "$(multiprocessors)" 26
+}
