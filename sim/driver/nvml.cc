@@ -4,6 +4,7 @@
 
 #include <unistd.h>
 
+#include <algorithm>
 #include <cstdio>
 #include <cstring>
 #include <initializer_list>
@@ -259,18 +260,18 @@ Status nvmlDeviceGetAttributes_v2(Device device, Attributes* out) {
   return with(device, [&](const Gpu& gpu) {
     if (!device->mig) return kNotSupported;
     const auto& mig = *device->mig;
-    unsigned gpu_slices = mig.slices;
-    for (const auto& instance : gpu.instances) {
-      if (instance.exists && instance.id == mig.gpu_instance) gpu_slices = kMigKinds[instance.kind].slices;
-    }
-    const unsigned whole = mig.slices == 7;
-    const auto has = mig.engines.multiprocessors ? mig.engines
-                                                 : Engines{multiprocessors_of(mig.slices, mig.is_wide),
-                                                           mig.slices,
-                                                           whole ? 5 : (mig.slices + 1) / 4 + (mig.slices > 1),
-                                                           0,
-                                                           whole,
-                                                           whole};
+    const auto* instance = std::ranges::find_if(
+        gpu.instances, [&](const GpuInstance& one) { return one.exists && one.id == mig.gpu_instance; });
+    if (instance == std::end(gpu.instances)) return kNotFound;
+    const auto& kind = kMigKinds[instance->kind];
+    // Compute instances share the engines of their GPU instance.
+    const unsigned gpu_slices = kind.slices;
+    const unsigned has_media = kind.has_media || gpu_slices == gpu.mig_slices;
+    const unsigned decoders = gpu_slices == 7 ? 5 : std::max((gpu_slices + 1) / 4 + (gpu_slices > 1), has_media);
+    const auto has =
+        mig.engines.multiprocessors
+            ? mig.engines
+            : Engines{multiprocessors_of(mig.slices, mig.is_wide), gpu_slices, decoders, 0, has_media, has_media};
     return give(out, Attributes{has.multiprocessors, has.copy, has.decoder, has.encoder, has.jpeg, has.ofa, gpu_slices,
                                 mig.slices, mig.memory_bytes >> 20});
   });

@@ -151,7 +151,8 @@ int Child::finish(milliseconds patience) {
 }
 
 Outcome run(const Strings& argv, milliseconds patience, Strings env, const std::function<void()>& prepare) {
-  env.emplace_back("PATH=") += kStandardPath;
+  if (std::ranges::none_of(env, [](const auto& variable) { return variable.starts_with("PATH="); }))
+    env.emplace_back("PATH=") += kStandardPath;
   const auto deadline = Clock::now() + patience;
   Child child(argv, env, Child::Stderr::kWithOutput, prepare);
   std::string output;

@@ -24,7 +24,7 @@ replays() { edited "$1" "${@:3}" && node $FILE && same "$(judged)" "$2"; }
 gpu() { davit gpus --json | jq -c ".gpus[0] | $1"; }
 # figures NAME=VALUE...: of dcgm-exporter's metrics
 figures() { local pair && for pair; do reads "${pair#*=}" "${pair#*=}" "DCGM_FI_DEV_${pair%=*}" || { echo "not $pair" && return 1; }; done; }
-labelled() { local pair && for pair; do grep -qx "nvidia.com/$pair" /var/labels || { echo "no $pair" && cat /var/labels && return 1; }; done; }
+labelled() { local pair && for pair; do wait_until grep -qx "nvidia.com/$pair" /var/labels || { echo "no $pair" && cat /var/labels && return 1; }; done; }
 
 @test "a busy T4 of driver 535 comes up with its figures, and is healthy on half of its lanes" {
   node "$T4"
@@ -33,7 +33,7 @@ labelled() { local pair && for pair; do grep -qx "nvidia.com/$pair" /var/labels 
   same "$(judged)" healthy
   printf 'DCGM_FI_DEV_%s, gauge, x\n' FB_{USED,FREE,RESERVED} GPU_{TEMP,UTIL} MEMORY_TEMP POWER_USAGE SM_CLOCK DEC_UTIL \
     PCIE_REPLAY_COUNTER ECC_SBE_{VOL,AGG}_TOTAL RETIRED_DBE >/var/counters.csv
-  DCGM_EXPORTER_COLLECTORS=/var/counters.csv start_agent --output-file /var/labels
+  DCGM_EXPORTER_COLLECTORS=/var/counters.csv NODE_NAME=box start_agent --output-file /var/labels
   soon series DCGM_FI_DEV_GPU_TEMP
   figures FB_USED=9120 FB_FREE=5810 FB_RESERVED=431 GPU_TEMP=64 GPU_UTIL=87 POWER_USAGE=68.25 SM_CLOCK=1245 DEC_UTIL=11 \
     PCIE_REPLAY_COUNTER=7 ECC_SBE_VOL_TOTAL=2 ECC_SBE_AGG_TOTAL=9 RETIRED_DBE=1
@@ -44,7 +44,7 @@ labelled() { local pair && for pair; do grep -qx "nvidia.com/$pair" /var/labels 
 @test "a GB200 of driver 595 comes up in its clique" {
   node "$GB200"
   same "$(judged)" healthy
-  start_agent --output-file /var/labels
+  NODE_NAME=box start_agent --output-file /var/labels
   soon series DCGM_FI_DEV_GPU_TEMP
   figures MEMORY_TEMP=31 POWER_USAGE=171.5 CORRECTABLE_REMAPPED_ROWS=3 UNCORRECTABLE_REMAPPED_ROWS=1
   labelled gpu.clique=5e0b7c42-91af-4d08-a3c6-7f2d14e8b950.32766 gpu.compute.major=10 gpu.mode=compute mig.capable=true

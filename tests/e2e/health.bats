@@ -205,7 +205,8 @@ Y
 version: 1
 driver: 580.65.06
 gpus:
-  - &narrow {name: NVIDIA L4, compute-capability: 8.9, pci: "pci0000:10/0000:10:01.0/0000:11:00.0", pcie-lanes: 8, slot-lanes: 16}
+  - &narrow {name: NVIDIA L4, compute-capability: 8.9, memory-mib: 23034, pci: "pci0000:10/0000:10:01.0/0000:11:00.0",
+             pcie-lanes: 8, slot-lanes: 16}
   - &busy {<<: *narrow, pci: "pci0000:20/0000:20:01.0/0000:21:00.0", readings: {gpu-percent: 90, performance-state: 0}}
   - {<<: *busy, pci: "pci0000:30/0000:30:01.0/0000:31:00.0", slot-lanes: 8}
   - {<<: *busy, pci: "pci0000:40/0000:40:01.0/0000:41:00.0", virtualization: pass-through}
@@ -223,9 +224,9 @@ Y
   $LOAD plain=2000 hold >/var/holding 3>&- &
   HOLDER=$!
   wait_until grep holding /var/holding
-  run unshare --pid --fork --mount-proc davit health --json
+  run unshare --pid --fork davit health --json
   same "$(jq -c '[.gpus[0] | .state, .suspected[]]' <<<"$output")" '["healthy"]'
-  run -1 unshare --pid --fork --mount-proc davit validate 0
+  run -1 unshare --pid --fork davit validate 0
   says "a process outside this pid namespace"
 }
 
