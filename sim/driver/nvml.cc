@@ -262,7 +262,7 @@ Status nvmlDeviceGetAttributes_v2(Device device, Attributes* out) {
     const auto& mig = *device->mig;
     const auto* instance = std::ranges::find_if(
         gpu.instances, [&](const GpuInstance& one) { return one.exists && one.id == mig.gpu_instance; });
-    if (instance == std::end(gpu.instances)) return kNotFound;
+    if (instance == std::ranges::end(gpu.instances)) return kNotFound;
     const auto& kind = kMigKinds[instance->kind];
     // Compute instances share the engines of their GPU instance.
     const unsigned gpu_slices = kind.slices;

@@ -132,7 +132,10 @@ pugi::xml_node parse_capture(std::string_view text, const std::string& source, p
                                                         : " is not nvidia-smi's XML"),
         has_substring(narrow, kNoHandle) ? "capture the other GPUs with: nvidia-smi -q -x -i LIST" : kHowToCapture);
   }
-  if (const auto result = document.load_buffer(text.data(), text.size()); !result) {
+  // nvidia-smi may break off at a lost GPU.
+  const bool ends_at_loss = has_substring(split(narrow, "\r\n").back(), kNoHandle);
+  const auto result = document.load_buffer(text.data(), text.size());
+  if (!result && !(ends_at_loss && result.status == pugi::status_end_element_mismatch)) {
     const auto before = std::string_view(narrow).substr(0, result.offset);
     throw BadInput(concat(source, " is damaged or cut short at line ", std::ranges::count(before, '\n') + 1, ": ",
                           lower(result.description())),
@@ -146,7 +149,8 @@ pugi::xml_node parse_capture(std::string_view text, const std::string& source, p
 bool is_from_smi(std::string_view text) {
   const auto narrow = without_zeros(text);
   return std::ranges::any_of(
-      std::initializer_list<std::string_view>{"<nvidia_smi_log", "<?xml", "NVSMI LOG", "| NVIDIA-SMI ", kNoHandle},
+      std::initializer_list<std::string_view>{"<nvidia_smi_log", "<?xml", "NVSMI LOG", "NVIDIA-SMI ",
+                                              "Failed to initialize NVML", "No devices were found", kNoHandle},
       [&](std::string_view mark) { return has_substring(narrow, mark); });
 }
 

@@ -80,6 +80,7 @@ Json read_profile(const std::string& name, Strings* notes) {
   if (!text)
     throw BadInput(concat("there is no profile ", quote(name)),
                    "use a file, or one of: " + join(profile_names(), ", "));
+  if (trim(*text).empty()) throw BadInput(path + " is empty", "give it a profile, or the output of: nvidia-smi -q -x");
   if (Strings unheard; is_from_smi(*text)) return profile_of_capture(*text, path, notes ? *notes : unheard);
   auto profile = parse_yaml(*text, path);
   check_keys(

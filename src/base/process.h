@@ -60,7 +60,7 @@ struct Outcome {
   std::string output;  ///< stdout and stderr together
 };
 
-/// Runs one of the host's tools to its end, with a plain PATH after `env`.
+/// Runs one of the host's tools to its end, with a plain PATH unless `env` has one.
 Outcome run(const Strings& argv, std::chrono::milliseconds patience = std::chrono::seconds(30), Strings env = {},
             const std::function<void()>& prepare = {});
 

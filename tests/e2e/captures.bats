@@ -8,6 +8,15 @@ T4=$BATS_TEST_DIRNAME/captures/cloud-t4.xml GB200=$BATS_TEST_DIRNAME/captures/ra
 
 teardown() { stop_agent; }
 
+# agent [FLAG...]: a node's, which has labels, though with no kubelet it is never ready
+agent() {
+  rm -f /var/labels
+  NODE_NAME=box davit-node --port 9400 --output-file /var/labels "$@" </dev/null &>/var/log/agent.log 3>&- &
+  echo $! >/run/agent.pid
+  wait_until test -s /var/labels
+  soon series DCGM_FI_DEV_GPU_TEMP
+}
+
 # edited CAPTURE ELEMENT=TEXT...: writes it to FILE, with that text in the first element of each name
 edited() {
   local pair
@@ -24,7 +33,7 @@ replays() { edited "$1" "${@:3}" && node $FILE && same "$(judged)" "$2"; }
 gpu() { davit gpus --json | jq -c ".gpus[0] | $1"; }
 # figures NAME=VALUE...: of dcgm-exporter's metrics
 figures() { local pair && for pair; do reads "${pair#*=}" "${pair#*=}" "DCGM_FI_DEV_${pair%=*}" || { echo "not $pair" && return 1; }; done; }
-labelled() { local pair && for pair; do wait_until grep -qx "nvidia.com/$pair" /var/labels || { echo "no $pair" && cat /var/labels && return 1; }; done; }
+labelled() { local pair && for pair; do grep -qx "nvidia.com/$pair" /var/labels || { echo "no $pair" && cat /var/labels && return 1; }; done; }
 
 @test "a busy T4 of driver 535 comes up with its figures, and is healthy on half of its lanes" {
   node "$T4"
@@ -33,8 +42,7 @@ labelled() { local pair && for pair; do wait_until grep -qx "nvidia.com/$pair" /
   same "$(judged)" healthy
   printf 'DCGM_FI_DEV_%s, gauge, x\n' FB_{USED,FREE,RESERVED} GPU_{TEMP,UTIL} MEMORY_TEMP POWER_USAGE SM_CLOCK DEC_UTIL \
     PCIE_REPLAY_COUNTER ECC_SBE_{VOL,AGG}_TOTAL RETIRED_DBE >/var/counters.csv
-  DCGM_EXPORTER_COLLECTORS=/var/counters.csv NODE_NAME=box start_agent --output-file /var/labels
-  soon series DCGM_FI_DEV_GPU_TEMP
+  agent --collectors /var/counters.csv
   figures FB_USED=9120 FB_FREE=5810 FB_RESERVED=431 GPU_TEMP=64 GPU_UTIL=87 POWER_USAGE=68.25 SM_CLOCK=1245 DEC_UTIL=11 \
     PCIE_REPLAY_COUNTER=7 ECC_SBE_VOL_TOTAL=2 ECC_SBE_AGG_TOTAL=9 RETIRED_DBE=1
   lacks DCGM_FI_DEV_MEMORY_TEMP
@@ -44,8 +52,7 @@ labelled() { local pair && for pair; do wait_until grep -qx "nvidia.com/$pair" /
 @test "a GB200 of driver 595 comes up in its clique" {
   node "$GB200"
   same "$(judged)" healthy
-  NODE_NAME=box start_agent --output-file /var/labels
-  soon series DCGM_FI_DEV_GPU_TEMP
+  agent
   figures MEMORY_TEMP=31 POWER_USAGE=171.5 CORRECTABLE_REMAPPED_ROWS=3 UNCORRECTABLE_REMAPPED_ROWS=1
   labelled gpu.clique=5e0b7c42-91af-4d08-a3c6-7f2d14e8b950.32766 gpu.compute.major=10 gpu.mode=compute mig.capable=true
 }
@@ -104,6 +111,12 @@ labelled() { local pair && for pair; do wait_until grep -qx "nvidia.com/$pair" /
   same "$(gpu .memory_bytes)" $((15360 * MIB))
 }
 
+@test "a capture that nvidia-smi broke off at a lost GPU has that GPU too" {
+  { sed '$d' "$T4" && echo "Unable to determine the device handle for GPU0000:3B:00.0: Unknown Error"; } >$FILE
+  node $FILE
+  same "$(judged)" "needs-reboot:gpu-lost healthy"
+}
+
 @test "a capture that cannot be read is refused with the reason, and leaves the node as it was" {
   refused() { run -2 davit-sim up $FILE && says "$1"; }
   node l4x4
@@ -117,5 +130,7 @@ labelled() { local pair && for pair; do wait_until grep -qx "nvidia.com/$pair" /
   refused "does not tell its model"
   printf '==============NVSMI LOG==============\n' >$FILE
   refused "nvidia-smi -q -x"
+  : >$FILE
+  refused "is empty"
   same "$(gpu .name)" '"NVIDIA L4"'
 }
