@@ -148,6 +148,8 @@ pugi::xml_node parse_capture(std::string_view text, const std::string& source, p
 
 bool is_from_smi(std::string_view text) {
   const auto narrow = without_zeros(text);
+  // A profile's comments may quote nvidia-smi.
+  if (has_substring(narrow, "compute-capability")) return false;
   return std::ranges::any_of(
       std::initializer_list<std::string_view>{"<nvidia_smi_log", "<?xml", "NVSMI LOG", "NVIDIA-SMI ",
                                               "Failed to initialize NVML", "No devices were found", kNoHandle},
