@@ -120,6 +120,15 @@ int reset(char* list, unsigned count) {
 }  // namespace
 
 int main(int argc, char** argv) {
+  const auto has_flag = [&](std::string_view brief, std::string_view whole) {
+    return std::any_of(argv + 1, argv + argc, [&](const char* word) { return word == brief || word == whole; });
+  };
+  if (has_flag("-h", "--help")) {
+    std::puts(
+        "usage: nvidia-smi [-L | -q -x | --query-gpu=FIELDS | --gpu-reset -i GPUS |\n"
+        "                   compute-policy -i GPU --set-timeslice N]");
+    return 0;
+  }
   if (const auto status = nvmlInit_v2(); status != kSuccess) {
     std::printf("Failed to initialize NVML: %s\n", nvmlErrorString(status));
     return status;
@@ -129,9 +138,6 @@ int main(int argc, char** argv) {
   nvmlDeviceGetCount_v2(&count);
   if (count == 0) std::puts("No devices found.");
   if (argc == 4 && std::strcmp(argv[1], "--gpu-reset") == 0) return reset(argv[3], count);
-  const auto has_flag = [&](std::string_view brief, std::string_view whole) {
-    return std::any_of(argv + 1, argv + argc, [&](const char* word) { return word == brief || word == whole; });
-  };
   if (count > 0 && has_flag("-q", "--query") && has_flag("-x", "--xml-format")) return print_xml_report(count);
   constexpr std::string_view kQuery = "--query-gpu=";
   for (int i = 1; i < argc; ++i) {

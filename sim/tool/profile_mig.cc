@@ -21,6 +21,16 @@ bool place(std::span<GpuInstance> instances, unsigned taken) {
   return false;
 }
 
+/// Drivers round the gigabytes in a name in more than one way, so the next figure up or down will do.
+bool is_name_of(const std::string& profile, const Gpu& gpu, unsigned kind) {
+  const auto& row = kMigKinds[kind];
+  const auto eighths = ((gpu.memory_bytes + (1 << 30) - 1) >> 30) * row.size * 8 / memory_slices(gpu);
+  const auto name = [&](uint64_t gigabytes) {
+    return concat(row.slices, "g.", gigabytes, "gb", row.has_media ? "+me" : "");
+  };
+  return profile == name(eighths / 8) || profile == name((eighths + 7) / 8);
+}
+
 /// One MIG device of a profile.
 struct MigEntry {
   explicit MigEntry(const Json& given) : json(given.is_object() ? given : Json{{"profile", given}}) {
@@ -108,11 +118,7 @@ void set_mig_devices(Gpu& gpu, const Strings& profiles) {
   std::ranges::fill(changed.instances, GpuInstance{});
   unsigned slices = 0;
   for (const auto& profile : changed.mig_enabled ? profiles : Strings()) {
-    const auto kind = find_mig_kind(gpu, [&](unsigned one) {
-      char name[16];
-      name_mig_kind(gpu, one, name);
-      return profile == name;
-    });
+    const auto kind = find_mig_kind(gpu, [&](unsigned one) { return is_name_of(profile, gpu, one); });
     if (kind == kNoMigKind || slices + kMigKinds[kind].slices > gpu.mig_slices) {
       throw BadInput(concat("the MIG profile ", quote(profile), " is not one of ", gpu.name, "'s, or does not fit"),
                      concat("write them as 3g.40gb, with at most ", gpu.mig_slices, " g in all"));

@@ -22,8 +22,12 @@ int64_t number_or(const Json& object, const char* key, int64_t fallback) {
 uint64_t bytes_or(const Json& object, const char* key, uint64_t fallback) {
   const auto& value = at(object, {key});
   if (value.is_null()) return fallback;
-  if (value.is_number() && value >= 0 && value < 1e9) return static_cast<uint64_t>(value.get<double>() * kMiB);
-  throw BadInput(concat("the profile's ", key, " is not a size in MiB"), "write it in digits, without quotes");
+  // YAML's fractions are read as text, for the sake of versions such as 9.0.
+  const auto text = value.is_string() ? value.get<std::string>() : to_text(value);
+  double mib = -1;
+  const auto* end = std::from_chars(text.data(), text.data() + text.size(), mib).ptr;
+  if (end == text.data() + text.size() && mib >= 0 && mib < 1e9) return static_cast<uint64_t>(mib * kMiB);
+  throw BadInput(concat("the profile's ", key, " is not a size in MiB"), "write it in digits, with no unit");
 }
 
 bool is_true_or(const Json& object, const char* key, bool fallback) {

@@ -3,6 +3,7 @@
 #include "base/file.h"
 #include "host/discover.h"
 #include "host/gpus.h"
+#include "tool/capture_model.h"
 
 namespace davit::sim {
 namespace {
@@ -25,6 +26,8 @@ void record_nvlinks(const Node& node, const davit::Gpu& gpu, Json& entry, String
 void record_mig(const davit::Gpu& gpu, Json& entry, Strings& losses) {
   if (!gpu.mig_enabled.has_value()) return;
   entry["mig-enabled"] = *gpu.mig_enabled;
+  const bool has_four = Model{gpu.name, {}, entry.value("device-id", 0U)}.mig_slices() == 4;
+  if (has_four) entry["mig-slices"] = 4;
   entry["mig"] = Json::array();
   for (const auto& mig : gpu.mig_devices) {
     if (has_substring(mig.profile, "c.")) {
