@@ -2,7 +2,9 @@
 // It uses only the driver's public calls, so it works on a real one too.
 
 #include <dlfcn.h>
+#include <fcntl.h>
 #include <pthread.h>
+#include <sys/mman.h>
 #include <unistd.h>
 
 #include <cstdio>
@@ -11,19 +13,11 @@
 #include <ctime>
 #include <string_view>
 
-#include "limit/abi.h"
+#include "tenant_abi.h"
 
 using namespace davit::cuda;
 
-#define OWN_CALLS(F)                                           \
-  F(cuInit, (unsigned), 2000)                                  \
-  F(cuCtxSetCurrent, (Handle), 4000)                           \
-  F(cuGreenCtxCreate, (Handle*, Handle, int, unsigned), 12040) \
-  F(cuModuleLoadData, (Handle*, const void*), 2000)            \
-  F(cuModuleGetFunction, (Handle*, Handle, const char*), 2000) \
-  F(cuMemPoolSetAttribute, (Handle, int, void*), 11020)        \
-  F(cuMemAddressReserve, (Address*, size_t, size_t, Address, unsigned long long), 10020)
-#define ALL_CALLS(F) OWN_CALLS(F) DAVIT_STREAM_HOOKS(F) DAVIT_PLAIN_HOOKS(F) DAVIT_LIMIT_CALLS(F)
+#define ALL_CALLS(F) DAVIT_TENANT_CALLS(F) DAVIT_STREAM_HOOKS(F) DAVIT_PLAIN_HOOKS(F) DAVIT_LIMIT_CALLS(F)
 
 // NOLINTBEGIN(bugprone-macro-parentheses)
 #ifdef LINKED
@@ -101,6 +95,18 @@ Result allocate_virtual(size_t size) {
   return cuMemMap(address, size, 0, handle, 0) | cuMemRelease(handle);
 }
 
+/// As PyTorch captures: in global mode, which forbids most other calls meanwhile.
+Result allocate_in_graph(size_t size) {
+  Handle stream = nullptr, graph = nullptr, executable = nullptr;
+  if (const auto result = cuStreamCreate(&stream, 1)) return result;
+  if (const auto result = cuStreamBeginCapture_v2(stream, 0)) return result;
+  const auto allocated = cuMemAllocAsync(&address, size, stream);
+  if (const auto ended = cuStreamEndCapture(stream, &graph); allocated || ended) return allocated ? allocated : ended;
+  if (const auto result = cuGraphInstantiateWithFlags(&executable, graph, 0)) return result;
+  const auto result = cuGraphLaunch(executable, stream);
+  return result == kSuccess ? cuStreamSynchronize(stream) : result;
+}
+
 /// -1 if `way` is none.
 Result allocate(std::string_view way, size_t mib) {
   size_t pitch = 0;
@@ -118,6 +124,8 @@ Result allocate(std::string_view way, size_t mib) {
   if (way == "async") return by(cuMemAllocAsync(&address, mib * kMiB, nullptr), in_order);
   if (way == "pool") return by(allocate_from_own_pool(mib * kMiB), in_order);
   if (way == "managed-pool") return by(allocate_from_managed_pool(mib * kMiB), in_order);
+  if (way == "graph")
+    return by(allocate_in_graph(mib * kMiB), [] { return cuMemFree_v2(address) | cuDeviceGraphMemTrim(0); });
   if (way == "virtual") return by(allocate_virtual(mib * kMiB), [] { return cuMemUnmap(address, mapped_size); });
   if (way == "array") return by(cuArrayCreate_v2(&array, &flat), as_array);
   if (way == "array3d") return by(cuArray3DCreate_v2(&array, &solid), as_array);
@@ -141,16 +149,63 @@ void fill(size_t mib) {
   std::printf("filled %zu\n", count);
 }
 
-Handle kernel_of(long nanoseconds) {
-  char text[256];
-  std::snprintf(
-      text, sizeof text,
-      ".version 6.3\n.target sm_70\n.address_size 64\n.visible .entry wait()\n{\nnanosleep.u32 %ld;\nret;\n}\n",
-      nanoseconds);
+/// Loads a module of that PTX, whose kernel is `run`.
+Handle load_kernel(const char* ptx) {
+  char text[1024];
+  std::snprintf(text, sizeof text, ".version 6.3\n.target sm_70\n.address_size 64\n%s", ptx);
   Handle module = nullptr, kernel = nullptr;
-  if (cuModuleLoadData(&module, text) != kSuccess || cuModuleGetFunction(&kernel, module, "wait") != kSuccess)
+  if (cuModuleLoadData(&module, text) != kSuccess || cuModuleGetFunction(&kernel, module, "run") != kSuccess)
     std::exit(3);
   return kernel;
+}
+
+/// A kernel that keeps the GPU for that long, by the GPU's own clock.
+Handle kernel_of(long nanoseconds) {
+  char ptx[512];
+  std::snprintf(ptx, sizeof ptx, R"(.visible .entry run() {
+    .reg .u64 %%end, %%now; .reg .pred %%early;
+    mov.u64 %%end, %%globaltimer; add.u64 %%end, %%end, %ld;
+    WAIT: mov.u64 %%now, %%globaltimer; setp.ge.u64 %%early, %%end, %%now; @%%early bra WAIT;
+    ret; })",
+                nanoseconds);
+  return load_kernel(ptx);
+}
+
+/// A module's variables take memory that no call to allocate asks for, as its code does.
+Result load_code(long mib) {
+  char ptx[128];
+  std::snprintf(ptx, sizeof ptx, ".visible .global .b8 table[%zu];\n.visible .entry run() { ret; }", mib * kMiB);
+  return load_kernel(ptx), kSuccess;
+}
+
+/// One of two ranks whose kernels wait for each other at each step, as a collective's do. They meet in /tmp/meeting.
+/// Rank 1 comes a second late to the second step.
+Result run_rank(long rank) {
+  constexpr size_t kPageSize = 4096;
+  constexpr unsigned kLateStep = 2, kSteps = 12, kMapped = 2;
+  const int file = open("/tmp/meeting", O_RDWR | O_CREAT, 0600);
+  if (ftruncate(file, kPageSize) != 0) return kInvalidValue;
+  auto* steps = static_cast<unsigned*>(mmap(nullptr, kPageSize, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0));
+  if (const auto result = cuMemHostRegister_v2(steps, kPageSize, kMapped)) return result;
+  auto* kernel = load_kernel(R"(.visible .entry run(.param .u64 own, .param .u64 peer, .param .u32 step) {
+    .reg .u64 %own, %peer; .reg .u32 %step, %seen; .reg .pred %met;
+    ld.param.u64 %own, [own]; ld.param.u64 %peer, [peer]; ld.param.u32 %step, [step];
+    st.volatile.global.u32 [%own], %step;
+    WAIT: ld.volatile.global.u32 %seen, [%peer]; setp.ge.u32 %met, %seen, %step; @%met bra MET; bra WAIT;
+    MET: ret; })");
+  unsigned *own = &steps[rank != 0], *peer = &steps[rank == 0];
+  double longest = 0;
+  Result result = kSuccess;
+  for (unsigned step = 1; step <= kSteps && longest < 2 && result == kSuccess; ++step) {
+    if (step == kLateStep && rank != 0) sleep(1);
+    const double start = now();
+    void* arguments[] = {&own, &peer, &step};
+    result = cuLaunchKernel(kernel, 1, 1, 1, 1, 1, 1, 0, nullptr, arguments, nullptr) | cuCtxSynchronize();
+    if (step > kLateStep && now() - start > longest) longest = now() - start;
+  }
+  *own = UINT32_MAX;
+  if (result == kSuccess) std::printf("longest step %.0f ms\n", longest * 1000);
+  return result;
 }
 
 void launch(Handle kernel) {
@@ -224,11 +279,14 @@ Result obey(std::string_view word, long number) {
   }
   if (Dl_info next{}; word == "next")
     return dladdr(dlsym(RTLD_NEXT, "cuMemAlloc_v2"), &next), std::puts(next.dli_fname) < 0;
+  if (word == "pause") return std::puts("paused"), std::getchar(), kSuccess;
+  if (word == "code") return load_code(number);
+  if (word == "rank") return run_rank(number);
   if (word == "fill") return fill(number), kSuccess;
   if (word == "busy") return keep_busy(number), kSuccess;
   if (word == "work") return work(number), kSuccess;
   if (word != "time") return allocate(word, number);
-  auto* kernel = kernel_of(0);
+  auto* kernel = load_kernel(".visible .entry run() { ret; }");
   time_calls("allocate and free", [] { cuMemAlloc_v2(&address, 256), cuMemFree_v2(address); });
   time_calls("launch", [&] { launch(kernel); });
   return kSuccess;
@@ -237,7 +295,7 @@ Result obey(std::string_view word, long number) {
 }  // namespace
 
 // gpu-load WORD[=NUMBER]...: a way of allocating with its MiB, or free, free13 (as CUDA 13 waits), green, reset, info,
-// hold, next, fill=MIB, busy=MICROSECONDS, work=PERCENT or time
+// hold, pause, next, code=MIB, fill=MIB, busy=MICROSECONDS, work=PERCENT, rank=0|1 or time
 int main(int argc, char** argv) {
   std::setvbuf(stdout, nullptr, _IOLBF, 0);
   if (!find_calls()) return 1;

@@ -2,11 +2,13 @@
 
 // What the parts of the simulated libcuda share.
 
+#include <optional>
+
 #include "driver/processes.h"
 #include "driver/ptx.h"
 #include "host/cuda_exercise_abi.h"
-#include "limit/abi.h"
 #include "limit/lock.h"
+#include "tenant_abi.h"
 
 namespace davit::cuda {
 // So that a definition that strays from davit's declaration does not compile.
@@ -18,9 +20,7 @@ DAVIT_STREAM_HOOKS(DAVIT_SIM_DECLARE_TWINS)
 DAVIT_PLAIN_HOOKS(DAVIT_SIM_DECLARE)
 DAVIT_LIMIT_CALLS(DAVIT_SIM_DECLARE)
 DAVIT_CUDA_EXERCISE_FUNCTIONS(DAVIT_SIM_DECLARE)
-SIM_EXPORT Result cuMemPoolSetAttribute(Handle, int, void*);
-SIM_EXPORT Result cuMemAddressReserve(Address*, size_t, size_t, Address, unsigned long long);
-SIM_EXPORT Result cuGreenCtxCreate(Handle*, Handle, int, unsigned);
+DAVIT_TENANT_CALLS(DAVIT_SIM_DECLARE)
 SIM_EXPORT Result cuGetExportTable(const void**, const Uuid*);
 }  // namespace davit::cuda
 
@@ -35,7 +35,7 @@ struct Context {
   int ordinal;
   unsigned retains;  ///< 0 unless it is the device's primary one
   Client* process;
-  uint64_t capacity, own_bytes;
+  uint64_t capacity, own_bytes, graph_bytes;
   char* ptx;
   PtxKernel kernel;
   int64_t kernel_time;  ///< of a timed kernel, in nanoseconds
@@ -64,6 +64,15 @@ void release_pools();
 char* mapped(cuda::Address address, size_t size);
 /// One bit of each of the context's larger allocations is stuck at 1.
 void spoil_memory_of(const Context& context);
+/// A block whose memory a graph takes when it is launched.
+cuda::Result add_graph_block(cuda::Address* out, size_t size);
+
+/// Empty unless the stream is being captured.
+std::optional<cuda::Result> capture_allocation(cuda::Handle stream, cuda::Address* out, size_t size);
+/// For a call that is unsafe while any thread captures a graph. Unless this thread is in relaxed mode, the call and the
+/// capture both fail.
+cuda::Result forbid_in_capture();
+
 /// To the host if `peer` is null.
 void count_copy(Context& context, const Gpu* peer, size_t size);
 

@@ -6,21 +6,17 @@
 #include <algorithm>
 #include <cstdlib>
 #include <cstring>
+#include <utility>
 
 #include "driver/cuda.h"
 
 using namespace davit::cuda;
 using namespace davit::sim;
+using davit::limit::now;
 
 namespace {
 
 constexpr int64_t kLongestQueue = 50'000'000;
-
-int64_t now() {
-  timespec time{};
-  clock_gettime(CLOCK_MONOTONIC, &time);
-  return time.tv_sec * 1'000'000'000 + time.tv_nsec;
-}
 
 void wait_until(int64_t moment) {
   for (int64_t left = 0; (left = moment - now()) > 0;) davit::limit::nap(left);
@@ -56,6 +52,7 @@ int64_t& time_of(Handle event) { return *reinterpret_cast<int64_t*>(event); }
 }  // namespace
 
 SIM_EXPORT Result cuCtxSynchronize() {
+  if (const auto result = forbid_in_capture()) return result;
   const auto* context = current_context();
   while (context && has_fault(*context, Fault::kStall)) usleep(20'000);
   if (context) wait_until(context->done_at);
@@ -69,18 +66,17 @@ SIM_EXPORT Result cuModuleLoadData(Handle* out, const void* image) {
   if (!out || !image) return kInvalidValue;
   if (!has_jit_compiler()) return kJitCompilerNotFound;
   if (context.ptx || !(context.ptx = strdup(static_cast<const char*>(image)))) return kOutOfMemory;
-  // A kernel that sleeps is not interpreted: it only keeps the GPU for that long.
-  constexpr std::string_view kSleep = "nanosleep.u32";
-  if (char* sleep = std::strstr(context.ptx, kSleep.data())) {
-    context.kernel_time = std::strtol(sleep + kSleep.size(), nullptr, 10);
-    std::memset(sleep, ' ', std::strcspn(sleep, ";") + (std::strchr(sleep, ';') ? 1 : 0));
-  }
   if (!context.kernel.parse(context.ptx) ||
       context.kernel.target() > context.gpu->compute_major * 10 + context.gpu->compute_minor) {
     std::free(context.ptx);
     context.ptx = nullptr;
     return kInvalidPtx;
   }
+  if (!take_memory(context, context.kernel.variable_bytes())) {
+    std::free(std::exchange(context.ptx, nullptr));
+    return kOutOfMemory;
+  }
+  context.kernel_time = context.kernel.duration();
   *out = handle_of(context.ptx);
   return kSuccess;
 }
@@ -91,6 +87,7 @@ SIM_EXPORT Result cuModuleUnload(Handle module) {
   std::free(context->ptx);
   context->ptx = nullptr;
   context->kernel_time = 0;
+  give_memory(*context, context->kernel.variable_bytes());
   return kSuccess;
 }
 
@@ -140,20 +137,11 @@ SIM_EXPORT Result cuLaunchKernelEx(const LaunchConfig* config, Handle function, 
                         extra);
 }
 
-/// No call makes a graph.
-SIM_EXPORT Result cuGraphLaunch(Handle, Handle) { return kInvalidHandle; }
-
 SIM_EXPORT Result cuCtxSynchronize_v2(Handle) { return cuCtxSynchronize(); }
 SIM_EXPORT Result cuStreamSynchronize(Handle) { return cuCtxSynchronize(); }
 SIM_EXPORT Result cuStreamSynchronize_ptsz(Handle) { return cuCtxSynchronize(); }
 SIM_EXPORT Result cuStreamGetCtx(Handle, Handle* out) {
   return current_context() ? cuCtxGetCurrent(out) : kInvalidContext;
-}
-SIM_EXPORT Result cuStreamIsCapturing(Handle, int* out) { return *out = 0, check_context(); }
-SIM_EXPORT Result cuThreadExchangeStreamCaptureMode(int* mode) {
-  static int current = 0;
-  std::swap(current, *mode);
-  return kSuccess;
 }
 
 SIM_EXPORT Result cuEventCreate(Handle* out, unsigned) {
@@ -173,7 +161,10 @@ SIM_EXPORT Result cuEventRecord(Handle event, Handle) {
   return kSuccess;
 }
 
-SIM_EXPORT Result cuEventQuery(Handle event) { return time_of(event) > now() ? kNotReady : check_context(); }
+SIM_EXPORT Result cuEventQuery(Handle event) {
+  if (const auto result = forbid_in_capture()) return result;
+  return time_of(event) > now() ? kNotReady : check_context();
+}
 SIM_EXPORT Result cuEventSynchronize(Handle event) { return wait_until(time_of(event)), check_context(); }
 
 SIM_EXPORT Result cuEventElapsedTime(float* milliseconds, Handle start, Handle end) {
@@ -194,4 +185,3 @@ SIM_EXPORT Result cuLaunchCooperativeKernel_ptsz(Handle function, unsigned gx, u
 SIM_EXPORT Result cuLaunchKernelEx_ptsz(const LaunchConfig* config, Handle function, void** arguments, void** extra) {
   return cuLaunchKernelEx(config, function, arguments, extra);
 }
-SIM_EXPORT Result cuGraphLaunch_ptsz(Handle graph, Handle stream) { return cuGraphLaunch(graph, stream); }

@@ -20,8 +20,7 @@ struct Form {
 #define TWINS(name, parameters, since) FORM(name, 0, false) FORM(name##_ptsz, since, true)
 #define ANY(name, parameters) FORM(name, 0, false)
 const Form kForms[] = {DAVIT_STREAM_HOOKS(TWINS) DAVIT_PLAIN_HOOKS(PLAIN) DAVIT_LIMIT_CALLS(PLAIN)
-                           DAVIT_CUDA_FUNCTIONS(ANY) ANY(cuCtxSetCurrent, ) ANY(cuMemPoolSetAttribute, )
-                               ANY(cuMemAddressReserve, ) ANY(cuGetExportTable, ) ANY(cuGreenCtxCreate, )};
+                           DAVIT_TENANT_CALLS(PLAIN) DAVIT_CUDA_FUNCTIONS(ANY) ANY(cuGetExportTable, )};
 
 }  // namespace
 

@@ -41,7 +41,8 @@ davit::limit::Lock lock;
 Block blocks[8192];
 size_t block_count;
 Mapping mappings[256];
-Pool pools[kMaxGpus + 16];  ///< each device's own, then those that were made
+std::span<char> registered;  ///< of the host's memory, for kernels to use
+Pool pools[kMaxGpus + 16];   ///< each device's own, then those that were made
 size_t pool_count = kMaxGpus;
 
 uint64_t round_up(uint64_t bytes, uint64_t unit) { return (bytes + unit - 1) / unit * unit; }
@@ -53,13 +54,13 @@ Block* block_at(Address address) {
   return nullptr;
 }
 
-Result add_block(Address* out, size_t size, Context* context, Pool* pool = nullptr) {
+Result add_block(Address* out, size_t size, Context* context, Pool* pool = nullptr, bool is_backed = true) {
   if (!context) return kInvalidContext;
   if (const auto result = check_context()) return result;
   if (!out || size == 0) return kInvalidValue;
   const Held held(lock);
   if (size > context->capacity || block_count == std::size(blocks)) return kOutOfMemory;
-  const auto taken = round_up(size, size <= kPage / 2 || pool ? 512 : kPage);
+  const auto taken = is_backed ? round_up(size, size <= kPage / 2 || pool ? 512 : kPage) : 0;
   const auto growth = !pool                                 ? taken
                       : pool->used + taken > pool->reserved ? round_up(pool->used + taken - pool->reserved, kPoolStep)
                                                             : 0;
@@ -114,7 +115,12 @@ char* davit::sim::mapped(Address address, size_t size) {
     const auto offset = address - block.address();
     if (offset < block.size && size <= block.size - offset) return block.bytes + offset;
   }
-  return nullptr;
+  const auto offset = address - reinterpret_cast<Address>(registered.data());
+  return offset < registered.size() && size <= registered.size() - offset ? &registered[offset] : nullptr;
+}
+
+Result davit::sim::add_graph_block(Address* out, size_t size) {
+  return add_block(out, size, current_context(), nullptr, false);
 }
 
 void davit::sim::free_memory_of(const Context& context) {
@@ -155,6 +161,12 @@ SIM_EXPORT Result cuMemAllocManaged(Address* out, size_t size, unsigned) {
   return add_block(out, size, current_context());
 }
 SIM_EXPORT Result cuMemFree_v2(Address address) { return release(address); }
+
+SIM_EXPORT Result cuMemHostRegister_v2(void* start, size_t size, unsigned) {
+  if (!registered.empty()) return kOutOfMemory;
+  registered = {static_cast<char*>(start), size};
+  return check_context();
+}
 
 SIM_EXPORT Result cuMemAllocPitch_v2(Address* out, size_t* pitch, size_t width, size_t height, unsigned) {
   return add_block(out, (*pitch = round_up(width, 512)) * height, current_context());
@@ -215,6 +227,7 @@ SIM_EXPORT Result cuMemGetMemPool(Handle* out, Location* location, int type) {
 }
 
 SIM_EXPORT Result cuMemPoolTrimTo(Handle pool, size_t keep) {
+  if (const auto result = forbid_in_capture()) return result;
   const Held held(lock);
   trim(pool_of(pool), keep);
   return kSuccess;
@@ -222,6 +235,7 @@ SIM_EXPORT Result cuMemPoolTrimTo(Handle pool, size_t keep) {
 SIM_EXPORT Result cuMemPoolDestroy(Handle pool) { return pool_of(pool).threshold = 0, cuMemPoolTrimTo(pool, 0); }
 
 SIM_EXPORT Result cuMemPoolGetAttribute(Handle pool, int attribute, void* out) {
+  if (const auto result = forbid_in_capture()) return result;
   *static_cast<uint64_t*>(out) = attribute == kPoolUsed ? pool_of(pool).used : pool_of(pool).reserved;
   return attribute == kPoolUsed || attribute == kPoolReserved ? kSuccess : kInvalidValue;
 }
@@ -231,7 +245,8 @@ SIM_EXPORT Result cuMemPoolSetAttribute(Handle pool, int attribute, void* value)
   return attribute == kPoolReleaseThreshold ? kSuccess : kInvalidValue;
 }
 
-SIM_EXPORT Result cuMemAllocFromPoolAsync(Address* out, size_t size, Handle pool, Handle) {
+SIM_EXPORT Result cuMemAllocFromPoolAsync(Address* out, size_t size, Handle pool, Handle stream) {
+  if (const auto result = capture_allocation(stream, out, size)) return *result;
   return add_block(out, size, context_on(pool_of(pool).ordinal), &pool_of(pool));
 }
 

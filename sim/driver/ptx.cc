@@ -50,6 +50,8 @@ bool PtxKernel::add_instruction(std::string_view word, std::string_view& text) {
   } kForms[] = {{"ld.param", Op::kLoadParameter, 2},
                 {"ld.global", Op::kLoad, 2},
                 {"st.global", Op::kStore, 2},
+                {"ld.volatile.global", Op::kLoad, 2},
+                {"st.volatile.global", Op::kStore, 2},
                 {"mov", Op::kMove, 2},
                 {"cvta.to.global", Op::kMove, 2},
                 {"add", Op::kAdd, 3},
@@ -86,6 +88,7 @@ bool PtxKernel::add_instruction(std::string_view word, std::string_view& text) {
 
 bool PtxKernel::parse(std::string_view text) {
   name_ = {};
+  variable_bytes_ = 0;
   target_ = length_ = slot_count_ = 0;
   for (const auto name : kSpecialRegisters) define(name, 0);
   if (next_word(text) != ".version" || next_word(text).empty()) return false;
@@ -101,6 +104,9 @@ bool PtxKernel::parse(std::string_view text) {
     } else if (word == ".param") {
       next_word(text);
       define(next_word(text), parameters++);
+    } else if (word == ".global") {
+      if (next_word(text) != ".b8" || next_word(text).empty()) return false;
+      variable_bytes_ += slots_[slot_of(next_word(text))].value;
     } else if (word == ".reg") {
       text.remove_prefix(std::min(text.find(';'), text.size()));
     } else if (word.ends_with(':')) {
@@ -112,6 +118,12 @@ bool PtxKernel::parse(std::string_view text) {
   }
   return target_ > 0 && !name_.empty() && slot_count_ < kMaxSlots &&
          std::all_of(slots_, slots_ + slot_count_, [](const Slot& slot) { return slot.defined; });
+}
+
+int64_t PtxKernel::duration() const {
+  const auto* add = std::ranges::find(code_, code_ + length_, Op::kAdd, &Instruction::op);
+  const bool is_timed = std::ranges::count(slots_, slots_ + slot_count_, "%globaltimer", &Slot::name) > 0;
+  return is_timed && add != code_ + length_ ? static_cast<int64_t>(slots_[add->operands[2]].value) : 0;
 }
 
 bool PtxKernel::run(const Thread& thread) const {

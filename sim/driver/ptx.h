@@ -16,6 +16,11 @@ class PtxKernel {
   std::string_view name() const { return name_; }
   unsigned target() const { return target_; }  ///< 80 for sm_80
 
+  /// Of the module's `.global .b8 NAME[SIZE]` arrays, which only take room.
+  uint64_t variable_bytes() const { return variable_bytes_; }
+  /// A kernel that reads %globaltimer is taken to wait, for as many nanoseconds as its first `add` adds. 0 for others.
+  int64_t duration() const;
+
   /// One thread of a grid of one dimension.
   struct Thread {
     void** arguments;
@@ -66,6 +71,7 @@ class PtxKernel {
 
   std::string_view name_;
   unsigned target_;
+  uint64_t variable_bytes_;
   Instruction code_[kMaxInstructions];
   unsigned length_;
   Slot slots_[kMaxSlots];

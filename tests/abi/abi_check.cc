@@ -3,7 +3,7 @@
 #include <cudaTypedefs.h>
 
 #include "check.h"
-#include "limit/abi.h"
+#include "tenant_abi.h"
 
 namespace davit::nvml {
 
@@ -94,12 +94,15 @@ SUFFIXED(cuMemFree, v2, 3020)
 SUFFIXED(cuArrayCreate, v2, 3020)
 SUFFIXED(cuArray3DCreate, v2, 3020)
 SUFFIXED(cuDeviceGetUuid, v2, 11040)
+SUFFIXED(cuStreamBeginCapture, v2, 10010)
+SUFFIXED(cuMemHostRegister, v2, 6050)
 // The header keeps these two for NVIDIA's own use.
 using PFN_cuDevicePrimaryCtxRelease_v7000 = PFN_cuDevicePrimaryCtxRelease_v11000;
 using PFN_cuDevicePrimaryCtxReset_v7000 = PFN_cuDevicePrimaryCtxReset_v11000;
 DAVIT_STREAM_HOOKS(CHECK_TWIN)
 DAVIT_PLAIN_HOOKS(CHECK_FORM)
 DAVIT_LIMIT_CALLS(CHECK_FORM)
+DAVIT_TENANT_CALLS(CHECK_FORM)
 static_assert(kInvalidValue == CUDA_ERROR_INVALID_VALUE && kNotInitialized == CUDA_ERROR_NOT_INITIALIZED);
 static_assert(kNoDevice == CUDA_ERROR_NO_DEVICE && kInvalidDevice == CUDA_ERROR_INVALID_DEVICE);
 static_assert(kOutOfMemory == CUDA_ERROR_OUT_OF_MEMORY && kStubLibrary == CUDA_ERROR_STUB_LIBRARY);
