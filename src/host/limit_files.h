@@ -21,14 +21,13 @@ constexpr unsigned kMaxGpus = 32;
 constexpr unsigned kMaxProcesses = 1024;
 
 /// What the container's processes hold. Process i has a lock on byte i of the file, which the kernel ends with it.
+/// No process ever waits for another here, as a debugger or Ctrl-Z can stop one at any instruction.
 struct Ledger {
-  std::atomic<uint32_t> guard;  ///< 1 + the process that is changing this, or 0
-  uint32_t process_count;       ///< the most there have been at once
-  uint32_t gpu_count;
+  std::atomic<uint32_t> process_count;  ///< the most there have been at once
   struct Gpu {
-    char uuid[40];
+    std::atomic<uint64_t> uuid_hash;   ///< 0 while the entry is unused
     std::atomic<int64_t> next_launch;  ///< on the monotonic clock, in nanoseconds
-    uint64_t bytes[kMaxProcesses];
+    std::atomic<uint64_t> bytes[kMaxProcesses];
   } gpus[kMaxGpus];
 };
 

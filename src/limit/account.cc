@@ -14,12 +14,10 @@
 namespace davit::limit {
 namespace {
 
-// The commands of Linux 3.15 for locks that belong to an open file, which old headers lack.
-constexpr int kTestLock = 36;
+// F_OFD_SETLK of Linux 3.15, for locks that belong to an open file, which old headers lack.
 constexpr int kSetLock = 37;
 
 constexpr unsigned kMaxOrdinals = 64;
-constexpr size_t kUuidLength = 36;
 
 struct Cap {
   char uuid[kUuidLength + 1];
@@ -41,44 +39,26 @@ std::atomic<const Account*> by_ordinal[kMaxOrdinals];
 
 const char* without_prefix(const char* uuid) { return std::strlen(uuid) == kUuidLength + 4 ? uuid + 4 : uuid; }
 
-bool lock_call(int file, int command, unsigned slot) {
+bool lock_slot(int file, unsigned slot, short type) {
   struct flock range {};
-  range.l_type = F_WRLCK;
+  range.l_type = type;
   range.l_start = slot;
   range.l_len = 1;
-  return fcntl(file, command, &range) == 0 && (command == kSetLock || range.l_type == F_UNLCK);
+  return fcntl(file, kSetLock, &range) == 0;
 }
 
-/// A process's share of the ledger outlives it until another notices. The file is opened afresh, as the program may
-/// have closed every descriptor.
-template <typename Action>
-void with_dead(unsigned first, unsigned end, const Action& action) {
+unsigned process_count() { return std::min(ledger->process_count.load(), kMaxProcesses); }
+
+/// A process's share of the ledger outlives it until another notices. The read lock keeps a new process out of the
+/// slot meanwhile. The file is opened afresh, as the program may have closed every descriptor.
+void refund_dead(Ledger::Gpu& entry) {
   const int file = open(ledger_path, O_RDONLY | O_CLOEXEC);
-  for (unsigned slot = first; file >= 0 && slot < end; ++slot) {
-    if (lock_call(file, kTestLock, slot)) action(slot);
+  for (unsigned slot = 0; file >= 0 && slot < process_count(); ++slot) {
+    if (slot == own_slot || entry.bytes[slot] == 0 || !lock_slot(file, slot, F_RDLCK)) continue;
+    entry.bytes[slot] = 0;
+    lock_slot(file, slot, F_UNLCK);
   }
   if (file >= 0) close(file);
-}
-
-/// Each change under it is one store, so whoever is killed in the middle leaves nothing to repair.
-class Guard {
- public:
-  Guard() {
-    uint32_t holder = 0;
-    for (int tries = 0; !ledger->guard.compare_exchange_weak(holder = 0, own_slot + 1, std::memory_order_acquire);) {
-      if (++tries < 100 || holder == 0) continue;
-      nap(20'000);
-      with_dead(holder - 1, holder, [&](unsigned) { ledger->guard.compare_exchange_strong(holder, 0); });
-    }
-  }
-  Guard(const Guard&) = delete;
-  ~Guard() { ledger->guard.store(0, std::memory_order_release); }
-};
-
-unsigned process_count() { return std::min(ledger->process_count, kMaxProcesses); }
-
-void clear_slot(unsigned slot) {
-  for (unsigned gpu = 0; gpu < std::min(ledger->gpu_count, kMaxGpus); ++gpu) ledger->gpus[gpu].bytes[slot] = 0;
 }
 
 /// The mapping keeps the open file, and so its lock, until the process ends or runs another program.
@@ -86,22 +66,24 @@ bool join_ledger() {
   const int file = open(ledger_path, O_RDWR | O_CLOEXEC);
   if (file < 0) return false;
   own_slot = 0;
-  while (own_slot < kMaxProcesses && !lock_call(file, kSetLock, own_slot)) ++own_slot;
+  while (own_slot < kMaxProcesses && !lock_slot(file, own_slot, F_WRLCK)) ++own_slot;
   const bool usable = own_slot < kMaxProcesses && lseek(file, 0, SEEK_END) >= static_cast<off_t>(sizeof(Ledger));
   void* mapped = usable ? mmap(nullptr, sizeof(Ledger), PROT_READ | PROT_WRITE, MAP_SHARED, file, 0) : MAP_FAILED;
   close(file);
   if (mapped == MAP_FAILED) return false;
   ledger = static_cast<Ledger*>(mapped);
-  uint32_t predecessor = own_slot + 1;
-  ledger->guard.compare_exchange_strong(predecessor, 0);
-  const Guard guard;
-  clear_slot(own_slot);
-  ledger->process_count = std::max(ledger->process_count, own_slot + 1);
+  for (auto& entry : ledger->gpus) {
+    if (entry.uuid_hash != 0) entry.bytes[own_slot] = 0;
+  }
+  for (auto count = ledger->process_count.load();
+       count <= own_slot && !ledger->process_count.compare_exchange_weak(count, own_slot + 1);) {
+  }
   return true;
 }
 
 /// A child that is forked after NVML was used, but before CUDA, goes on to hold memory of its own.
-void leave_ledger() {
+void start_child() {
+  Lock::release_all();
   if (ledger) munmap(ledger, sizeof(Ledger));
   ledger = nullptr;
   for (auto& account : by_ordinal) account = nullptr;
@@ -111,6 +93,13 @@ uint64_t sum_of(const Ledger::Gpu& entry) {
   uint64_t sum = 0;
   for (unsigned slot = 0; slot < process_count(); ++slot) sum += entry.bytes[slot];
   return sum;
+}
+
+/// FNV-1a, and never 0.
+uint64_t hash_of(const char* uuid) {
+  uint64_t hash = 0xcbf29ce484222325;
+  for (; *uuid; ++uuid) hash = (hash ^ static_cast<unsigned char>(*uuid)) * 0x100000001b3;
+  return hash | 1;
 }
 
 const Cap* cap_of(const char* uuid) {
@@ -129,27 +118,28 @@ extern "C" [[gnu::weak]] int __register_atfork(void (*)(), void (*)(), void (*)(
 bool Account::charge(uint64_t bytes) const {
   if (memory_cap == 0) return true;
   if (!entry || !ledger || bytes > memory_cap) return false;
-  const Guard guard;
-  if (sum_of(*entry) > memory_cap - bytes) with_dead(0, process_count(), clear_slot);
-  if (sum_of(*entry) > memory_cap - bytes) return false;
-  __atomic_fetch_add(&entry->bytes[own_slot], bytes, __ATOMIC_RELAXED);
-  return true;
+  // The bytes are added first and the sum is checked after, so of two that race at least one sees the other.
+  while (sum_of(*entry) <= memory_cap - bytes || used() <= memory_cap - bytes) {
+    entry->bytes[own_slot] += bytes;
+    if (sum_of(*entry) <= memory_cap) return true;
+    entry->bytes[own_slot] -= bytes;
+    nap(now() % 50'000);
+  }
+  return false;
 }
 
 void Account::adjust(int64_t bytes) const {
-  if (memory_cap == 0 || !entry || !ledger) return;
-  // A refund can only make room, so it needs no guard.
-  if (bytes <= 0) return void(__atomic_fetch_add(&entry->bytes[own_slot], bytes, __ATOMIC_RELAXED));
-  const Guard guard;
-  __atomic_fetch_add(&entry->bytes[own_slot], bytes, __ATOMIC_RELAXED);
+  if (memory_cap != 0 && entry && ledger) entry->bytes[own_slot] += bytes;
 }
 
 uint64_t Account::used() const {
   if (!entry || !ledger) return memory_cap;
-  const Guard guard;
-  with_dead(0, process_count(), clear_slot);
+  refund_dead(*entry);
   return sum_of(*entry);
 }
+
+uint64_t Account::used_at_most() const { return entry && ledger ? sum_of(*entry) : memory_cap; }
+uint64_t Account::used_here() const { return entry && ledger ? entry->bytes[own_slot].load() : 0; }
 
 const Account* account_of(const char* uuid) {
   read_caps();
@@ -157,24 +147,19 @@ const Account* account_of(const char* uuid) {
   const auto* cap = cap_of(uuid);
   if (!cap || (!cap->memory && !cap->compute)) return nullptr;
   const Lock::Held held(setup_lock);
-  static bool follows_forks = false;
-  if (!follows_forks && __register_atfork)
-    follows_forks = __register_atfork(nullptr, nullptr, leave_ledger, nullptr) == 0;
-  if (ledger || join_ledger()) {
-    const Guard guard;
-    for (unsigned index = 0; index < kMaxGpus; ++index) {
-      auto& entry = ledger->gpus[index];
-      if (index >= ledger->gpu_count) {
-        std::snprintf(entry.uuid, sizeof entry.uuid, "%.36s", uuid);
-        ledger->gpu_count = index + 1;
-      }
-      if (std::strncmp(entry.uuid, uuid, sizeof entry.uuid) != 0) continue;
-      return &(accounts[index] = {cap->memory, cap->compute, &entry});
-    }
+  const auto hash = hash_of(uuid);
+  for (unsigned index = 0; index < kMaxGpus && (ledger || join_ledger()); ++index) {
+    auto& entry = ledger->gpus[index];
+    if (uint64_t known = 0; !entry.uuid_hash.compare_exchange_strong(known, hash) && known != hash) continue;
+    auto& account = accounts[index];
+    if (account.entry == &entry) return &account;
+    account = {cap->memory, cap->compute, &entry, index, {}};
+    std::snprintf(account.uuid, sizeof account.uuid, "%.36s", uuid);
+    return &account;
   }
   std::fprintf(stderr, "davit: GPU memory is refused, as %s is damaged or has its limit of %u processes and %u GPUs\n",
                ledger_path, kMaxProcesses, kMaxGpus);
-  return &(refusing = {std::max<uint64_t>(cap->memory, 1), 0, nullptr});
+  return &(refusing = {std::max<uint64_t>(cap->memory, 1), 0, nullptr, 0, {}});
 }
 
 const Account* account_of(int ordinal) {
@@ -200,8 +185,12 @@ const Account* current_account() {
 }
 
 void read_caps() {
+  if (caps_state != Caps::kUnread) return;
+  // Before the lock, which a fork must not copy as held. Threads that race here register twice, which does no harm.
+  if (__register_atfork) __register_atfork(nullptr, nullptr, start_child, nullptr);
   const Lock::Held held(setup_lock);
   if (caps_state != Caps::kUnread) return;
+  cap_count = 0;
   auto state = Caps::kOfMemory;
   for (const char* home : {"/.davit", "/dev/.davit"}) {
     char line[128];

@@ -1,5 +1,6 @@
 #include "limit/charges.h"
 
+#include "limit/driver_memory.h"
 #include "limit/lock.h"
 #include "limit/table.h"
 
@@ -11,9 +12,15 @@ Table<Charge> charges;
 
 }  // namespace
 
-bool reserve(const Account& account, uint64_t bytes) {
-  if (account.charge(bytes)) return true;
+void make_room(const Account& account) {
   settle_pools(true);
+  settle_driver_memory(account);
+}
+
+bool reserve(const Account& account, uint64_t bytes) {
+  settle_driver_memory_for(account, bytes);
+  if (account.charge(bytes)) return true;
+  make_room(account);
   return account.charge(bytes);
 }
 
@@ -54,11 +61,15 @@ const Account* account_of_charge(uint64_t key) {
 
 void end_context(Handle context) {
   forget_timing(context);
-  const Lock::Held held(charges_lock);
-  charges.remove_if([&](uint64_t, const Charge& charge) {
-    if (charge.context == context) charge.account->adjust(-static_cast<int64_t>(charge.bytes));
-    return charge.context == context;
-  });
+  const auto* account = account_of_charge(key_of(context));
+  {
+    const Lock::Held held(charges_lock);
+    charges.remove_if([&](uint64_t, const Charge& charge) {
+      if (charge.context == context) charge.account->adjust(-static_cast<int64_t>(charge.bytes));
+      return charge.context == context;
+    });
+  }
+  if (account) settle_driver_memory(*account);
 }
 
 // An estimate: most of it is a stack for every thread that the GPU can hold, and as much again.

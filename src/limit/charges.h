@@ -23,7 +23,10 @@ struct Charge {
 inline uint64_t key_of(Handle handle) { return reinterpret_cast<uint64_t>(handle); }
 inline uint64_t key_of(Address address) { return address; }
 
-/// Charges `bytes`, emptying this process's pools if that makes room.
+/// Empties this process's pools, and refunds what the driver has given back by itself.
+void make_room(const Account& account);
+
+/// Charges `bytes`, making room if need be.
 bool reserve(const Account& account, uint64_t bytes);
 
 /// A charge of no bytes for the calling thread's context, which is itself charged if it was not yet.

@@ -47,6 +47,7 @@ Result release_primary(int ordinal, Release& release) {
 }  // namespace
 
 Handle primary_context(int ordinal) {
+  const RelaxedCapture relaxed;
   Handle context = nullptr;
   if (!is_active(ordinal) || real::cuDevicePrimaryCtxRetain(&context, ordinal) != kSuccess) return nullptr;
   real::cuDevicePrimaryCtxRelease(ordinal);

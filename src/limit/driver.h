@@ -38,7 +38,10 @@ DAVIT_STREAM_HOOKS(DAVIT_REAL_TWINS)
 DAVIT_PLAIN_HOOKS(DAVIT_REAL)
 DAVIT_NVML_HOOKS(DAVIT_REAL)
 DAVIT_LIMIT_CALLS(DAVIT_REAL)
+DAVIT_REAL(nvmlInit_v2, (), 0)
 DAVIT_REAL(nvmlDeviceGetUUID, (nvml::Device, char*, unsigned), 0)
+DAVIT_REAL(nvmlDeviceGetHandleByUUID, (const char*, nvml::Device*), 0)
+DAVIT_REAL(nvmlDeviceGetComputeRunningProcesses_v3, (nvml::Device, unsigned*, nvml::Process*), 0)
 }  // namespace real
 
 // So that a definition that strays from the list does not compile.
@@ -49,6 +52,24 @@ DAVIT_STREAM_HOOKS(DAVIT_HOOK_TWINS)
 DAVIT_PLAIN_HOOKS(DAVIT_HOOK)
 DAVIT_NVML_HOOKS(DAVIT_HOOK)
 // NOLINTEND(bugprone-macro-parentheses)
+
+/// While any thread captures a graph, the driver forbids many calls and fails the capture for them. This lifts the ban
+/// for the calls that the library adds.
+class RelaxedCapture {
+ public:
+  RelaxedCapture() { real::cuThreadExchangeStreamCaptureMode(&mode_); }
+  RelaxedCapture(const RelaxedCapture&) = delete;
+  ~RelaxedCapture() { real::cuThreadExchangeStreamCaptureMode(&mode_); }
+
+ private:
+  int mode_ = kRelaxedCapture;
+};
+
+/// Also true for a stream that cannot be used now, so that the driver gives the program its own error.
+inline bool is_capturing(Handle stream) {
+  int status = 0;
+  return real::cuStreamIsCapturing(stream, &status) != kSuccess || status != 0;
+}
 
 /// What a NAME_ptsz call means by `stream`.
 inline Handle per_thread(Handle stream) {

@@ -1,42 +1,35 @@
-// The compute cap. Events time each launch on the GPU, and work that took t puts the container's next launch off by
-// t / share.
+// The compute cap. Events time each launch on the GPU, and share.h turns those times into rests.
 
 #include <algorithm>
 
 #include "limit/charges.h"
 #include "limit/lock.h"
+#include "limit/share.h"
 
 namespace davit::limit {
 namespace {
 
-constexpr int64_t kMillisecond = 1'000'000;
-/// How much of its share an idle tenant may save up.
-constexpr int64_t kBurst = 100 * kMillisecond;
-/// How much work may be queued before it is paid for.
+/// How much work may be queued before it is billed.
 constexpr int64_t kMaxQueued = 10 * kMillisecond;
-/// A kernel may be waiting for the very launch that waits for it. One that outlasts this is charged this much.
+/// A kernel may be waiting for the very launch that waits for it. No launch is awaited or billed for longer.
 constexpr int64_t kLongestWait = 5000 * kMillisecond;
 constexpr unsigned kMaxInFlight = 64;
 constexpr unsigned kMaxContexts = 64;
 
-int64_t now() {
-  timespec time{};
-  clock_gettime(CLOCK_MONOTONIC, &time);
-  return time.tv_sec * 1000 * kMillisecond + time.tv_nsec;
-}
-
-/// The launches of one context that are not yet paid for.
+/// The launches of one context that are not yet billed.
 struct Timing {
   std::atomic<Handle> context;
   Lock lock;
   struct Launch {
     Handle start, end;
+    uint64_t debt;
   } ring[kMaxInFlight];
   unsigned oldest, count;
   int64_t typical;  ///< of late; 0 before the first is known
+  Share share;
 
   /// Unless `wait`, only if it has ended.
-  bool pay_for_oldest(const Account& account, bool wait) {
+  bool bill_oldest(const Account& account, bool wait) {
     const auto& launch = ring[oldest];
     int64_t waited = 0;
     for (const auto start = now(); waited < kLongestWait && real::cuEventQuery(launch.end) == kNotReady;
@@ -48,25 +41,21 @@ struct Timing {
     const bool has_ended = real::cuEventElapsedTime(&milliseconds, launch.start, launch.end) == kSuccess;
     const auto took = has_ended ? static_cast<int64_t>(static_cast<double>(milliseconds) * kMillisecond) : waited;
     typical = std::max<int64_t>({has_ended ? took : 0, typical - typical / 8, 1});
-    auto& next = account.entry->next_launch;
-    const auto earliest = now() - took - kBurst;
-    for (auto known = next.load();
-         !next.compare_exchange_weak(known, std::max(known, earliest) + took * 100 / account.compute_cap);) {
-    }
+    share.bill(launch.debt, std::min(took, kLongestWait), now(), account.compute_cap, account.entry->next_launch);
     oldest = (oldest + 1) % kMaxInFlight;
     --count;
     return true;
   }
 
-  void wait_for_turn(const Account& account) {
-    // Another thread's capture of a graph would otherwise forbid these calls, and fail for them.
-    int mode = kRelaxedCapture;
-    real::cuThreadExchangeStreamCaptureMode(&mode);
-    while (count > 0 &&
-           pay_for_oldest(account, count == kMaxInFlight || typical == 0 || count * typical > kMaxQueued)) {
+  /// Returns the debt that the launch is billed to.
+  uint64_t wait_for_turn(const Account& account, Handle kernel) {
+    const RelaxedCapture relaxed;
+    while (count > 0 && bill_oldest(account, count == kMaxInFlight || typical == 0 || count * typical > kMaxQueued)) {
     }
-    real::cuThreadExchangeStreamCaptureMode(&mode);
-    for (int64_t wait = 0; (wait = account.entry->next_launch - now()) > 0;) nap(wait);
+    auto& next = account.entry->next_launch;
+    const auto debt = share.pay(key_of(kernel), account.compute_cap, next);
+    for (int64_t wait = 0; (wait = next - now()) > 0;) nap(wait);
+    return debt;
   }
 };
 
@@ -86,19 +75,19 @@ Timing* timing_of(Handle context) {
 }
 
 template <typename Launch>
-Result launch_in_turn(Handle stream, const Launch& launch) {
+Result launch_in_turn(Handle stream, Handle kernel, const Launch& launch) {
   const auto* account = current_account();
   Handle context = nullptr;
-  int capturing = 0;
   if (!account || !account->compute_cap || !account->entry || real::cuCtxGetCurrent(&context) != kSuccess ||
-      real::cuStreamIsCapturing(stream, &capturing) != kSuccess || capturing) {
+      is_capturing(stream)) {
     return launch();
   }
   auto* timing = timing_of(context);
   if (!timing) return kOutOfMemory;
   const Lock::Held held(timing->lock);
-  timing->wait_for_turn(*account);
-  auto& [start, end] = timing->ring[(timing->oldest + timing->count) % kMaxInFlight];
+  const auto billed_to = timing->wait_for_turn(*account, kernel);
+  auto& [start, end, debt] = timing->ring[(timing->oldest + timing->count) % kMaxInFlight];
+  debt = billed_to;
   if (!start) real::cuEventCreate(&start, 0);
   if (!end) real::cuEventCreate(&end, 0);
   const bool timed = real::cuEventRecord(start, stream) == kSuccess;
@@ -108,17 +97,17 @@ Result launch_in_turn(Handle stream, const Launch& launch) {
 }
 
 template <typename Function, typename... Arguments>
-[[gnu::noinline]] Result launch_with_care(Handle stream, Function& function, Arguments... arguments) {
+[[gnu::noinline]] Result launch_with_care(Handle stream, Handle kernel, Function& function, Arguments... arguments) {
   const auto launch = [&] { return function(arguments...); };
-  return has_compute_cap() ? launch_in_turn(stream, launch) : launch();
+  return has_compute_cap() ? launch_in_turn(stream, kernel, launch) : launch();
 }
 
 /// With no compute cap this is two loads and a jump.
 template <typename Function, typename... Arguments>
-[[gnu::always_inline]] inline Result paced(Handle stream, Function& function, Arguments... arguments) {
+[[gnu::always_inline]] inline Result paced(Handle stream, Handle kernel, Function& function, Arguments... arguments) {
   auto* known = reinterpret_cast<Result (*)(Arguments...)>(function.address.load(std::memory_order_relaxed));
   if (known && caps_state.load(std::memory_order_relaxed) == Caps::kOfMemory) return known(arguments...);
-  return launch_with_care(stream, function, arguments...);
+  return launch_with_care(stream, kernel, function, arguments...);
 }
 
 }  // namespace
@@ -138,19 +127,19 @@ void forget_timing(Handle context) {
 #define GRID gx, gy, gz, bx, by, bz, shared
 
 // NOLINTBEGIN(bugprone-macro-parentheses)
-#define DEFINE_LAUNCHES(suffix, meant)                                                                                \
-  Result cuLaunchKernel##suffix(Handle kernel, GRID_PARAMETERS, Handle stream, void** arguments, void** extra) {      \
-    return paced(meant(stream), real::cuLaunchKernel##suffix, kernel, GRID, stream, arguments, extra);                \
-  }                                                                                                                   \
-  Result cuLaunchCooperativeKernel##suffix(Handle kernel, GRID_PARAMETERS, Handle stream, void** arguments) {         \
-    return paced(meant(stream), real::cuLaunchCooperativeKernel##suffix, kernel, GRID, stream, arguments);            \
-  }                                                                                                                   \
-  Result cuLaunchKernelEx##suffix(const LaunchConfig* config, Handle kernel, void** arguments, void** extra) {        \
-    return paced(meant(config ? config->stream : nullptr), real::cuLaunchKernelEx##suffix, config, kernel, arguments, \
-                 extra);                                                                                              \
-  }                                                                                                                   \
-  Result cuGraphLaunch##suffix(Handle graph, Handle stream) {                                                         \
-    return paced(meant(stream), real::cuGraphLaunch##suffix, graph, stream);                                          \
+#define DEFINE_LAUNCHES(suffix, meant)                                                                             \
+  Result cuLaunchKernel##suffix(Handle kernel, GRID_PARAMETERS, Handle stream, void** arguments, void** extra) {   \
+    return paced(meant(stream), kernel, real::cuLaunchKernel##suffix, kernel, GRID, stream, arguments, extra);     \
+  }                                                                                                                \
+  Result cuLaunchCooperativeKernel##suffix(Handle kernel, GRID_PARAMETERS, Handle stream, void** arguments) {      \
+    return paced(meant(stream), kernel, real::cuLaunchCooperativeKernel##suffix, kernel, GRID, stream, arguments); \
+  }                                                                                                                \
+  Result cuLaunchKernelEx##suffix(const LaunchConfig* config, Handle kernel, void** arguments, void** extra) {     \
+    return paced(meant(config ? config->stream : nullptr), kernel, real::cuLaunchKernelEx##suffix, config, kernel, \
+                 arguments, extra);                                                                                \
+  }                                                                                                                \
+  Result cuGraphLaunch##suffix(Handle graph, Handle stream) {                                                      \
+    return paced(meant(stream), graph, real::cuGraphLaunch##suffix, graph, stream);                                \
   }
 // NOLINTEND(bugprone-macro-parentheses)
 DEFINE_LAUNCHES(, )

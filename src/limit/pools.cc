@@ -1,7 +1,10 @@
 // Stream-ordered memory. A pool keeps what is freed into it, so the charge follows the pool's size, not its
 // allocations.
 
+#include <optional>
+
 #include "limit/charges.h"
+#include "limit/driver_memory.h"
 #include "limit/lock.h"
 #include "limit/table.h"
 
@@ -15,6 +18,7 @@ struct Pool {
   bool is_managed = false;  ///< its memory moves to whichever GPU uses it
 
   uint64_t size(int attribute) const {
+    const RelaxedCapture relaxed;
     uint64_t value = 0;
     return real::cuMemPoolGetAttribute(handle, attribute, &value) == kSuccess ? value : bytes;
   }
@@ -31,17 +35,10 @@ Lock pools_lock;
 Table<Pool> pools;
 std::atomic<bool> has_pools;
 
-void settle_all(bool trim) {
-  pools.remove_if([&](uint64_t, Pool& pool) {
-    if (trim && pool.account) real::cuMemPoolTrimTo(pool.handle, 0);
-    pool.settle();
-    return false;
-  });
-}
-
 /// One that was not seen made is a device's default pool.
 Pool* pool_for(Handle handle) {
   if (auto* known = pools.find(key_of(handle))) return known;
+  const RelaxedCapture relaxed;
   const Account* account = nullptr;
   int count = 0;
   real::cuDeviceGetCount(&count);
@@ -52,26 +49,20 @@ Pool* pool_for(Handle handle) {
   return pools.put(key_of(handle), {handle, account, 0});
 }
 
+/// Empty if the cap has no room, and then `short_of` is the account.
 template <typename Allocate>
-Result allocate_from(Handle handle, Address* out, size_t size, Handle stream, const Allocate& allocate) {
-  open_charge();
+std::optional<Result> try_to_allocate(Handle handle, Address* out, size_t size, Handle stream, const Account*& short_of,
+                                      const Allocate& allocate) {
   const Lock::Held held(pools_lock);
   auto* pool = pool_for(handle);
   if (pool && pool->is_managed && !pool->account) pool->account = current_account();
   if (!pool || !pool->account || !pool->account->memory_cap) return allocate();
-  const auto& account = *pool->account;
+  const auto& account = *(short_of = pool->account);
   has_pools = true;
   pool->settle();
   if (size > pool->bytes - pool->size(kPoolUsed)) {
-    // What is being freed on the stream cannot be given back until the stream gets there.
-    const auto make_room = [&] {
-      if (int capturing = 0; real::cuStreamIsCapturing(stream, &capturing) == kSuccess && !capturing) {
-        real::cuStreamSynchronize(stream);
-      }
-      settle_all(true);
-      return account.charge(footprint(size));
-    };
-    if (!account.charge(footprint(size)) && !make_room()) return kOutOfMemory;
+    settle_driver_memory_for(account, size);
+    if (!account.charge(footprint(size))) return std::nullopt;
     pool->bytes += footprint(size);
   }
   const auto expected = pool->bytes;
@@ -80,8 +71,23 @@ Result allocate_from(Handle handle, Address* out, size_t size, Handle stream, co
   if (result != kSuccess || pool->bytes <= expected || account.used() <= account.memory_cap) return result;
   // The pool grows in steps of its own, or was too fragmented to use what it had.
   real::cuMemFreeAsync(*out, stream);
-  real::cuStreamSynchronize(stream);
-  settle_all(true);
+  return std::nullopt;
+}
+
+template <typename Allocate>
+Result allocate_from(Handle handle, Address* out, size_t size, Handle stream, const Allocate& allocate) {
+  const auto* account = open_charge().account;
+  // In a capture this only adds a node. The graph takes the memory at its launch, as part of the driver's.
+  if (is_capturing(stream))
+    return account && account->memory_cap && size > account->memory_cap ? kOutOfMemory : allocate();
+  for (int attempt = 0; attempt < 2; ++attempt) {
+    if (const auto result = try_to_allocate(handle, out, size, stream, account, allocate)) return *result;
+    // What is being freed on the stream cannot be given back until the stream gets there. No lock is held, as the
+    // stream may wait for another of the program's threads.
+    const RelaxedCapture relaxed;
+    real::cuStreamSynchronize(stream);
+    make_room(*account);
+  }
   return kOutOfMemory;
 }
 
@@ -101,6 +107,7 @@ Result note_pool(Result result, const Handle* handle, const Location* location, 
 
 /// The current pool of the stream's device, which need not be the thread's.
 Handle pool_of(Handle stream) {
+  const RelaxedCapture relaxed;
   int ordinal = 0;
   real::cuCtxGetDevice(&ordinal);
   Handle context = nullptr;
@@ -117,8 +124,13 @@ Handle pool_of(Handle stream) {
 }  // namespace
 
 void settle_pools(bool trim) {
+  const RelaxedCapture relaxed;
   const Lock::Held held(pools_lock);
-  settle_all(trim);
+  pools.remove_if([&](uint64_t, Pool& pool) {
+    if (trim && pool.account) real::cuMemPoolTrimTo(pool.handle, 0);
+    pool.settle();
+    return false;
+  });
 }
 
 Result cuMemAllocAsync(Address* out, size_t size, Handle stream) {

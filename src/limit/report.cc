@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "limit/charges.h"
+#include "limit/driver_memory.h"
 
 namespace davit::limit {
 namespace {
@@ -40,6 +41,7 @@ Result cuMemGetInfo_v2(size_t* free, size_t* total) {
   if (result != kSuccess) return result;
   if (const auto* account = open_charge().account; account && account->memory_cap) {
     settle_pools(false);
+    settle_driver_memory(*account);
     apply_cap(*account, real_total, real_free);
   }
   if (free) *free = real_free;

@@ -2,6 +2,7 @@
 
 #include <cstdint>
 #include <cstdlib>
+#include <utility>
 
 namespace davit::limit {
 
@@ -14,6 +15,8 @@ class Table {
     auto* entry = capacity_ && key ? place_of(key) : nullptr;
     return entry && entry->key ? &entry->value : nullptr;
   }
+
+  size_t size() const { return count_; }
 
   /// Null if the host is out of memory.
   Value* put(uint64_t key, const Value& value) {
@@ -74,8 +77,7 @@ class Table {
     for (size_t i = 0; i < capacity_; ++i) {
       if (entries_[i].key) *larger.place_of(entries_[i].key) = entries_[i];
     }
-    std::free(entries_);
-    entries_ = larger.entries_;
+    std::free(std::exchange(entries_, larger.entries_));
     capacity_ = larger.capacity_;
     return true;
   }

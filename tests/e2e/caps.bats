@@ -6,6 +6,8 @@ source "$BATS_TEST_DIRNAME/lib.bash"
 PARTS=/usr/lib/davit-sim
 # What the library charges for a context on the simulated L4, and so what is left of 1000 MiB.
 LEFT=794
+# What that context really takes, as NVML shows it.
+CONTEXT=174
 
 setup_file() {
   node l4x4
@@ -72,6 +74,62 @@ on_gpu() { capped --gpus device=1 "$@"; }
     done; nvidia-smi --query-gpu=memory.used'
   kill $!
   same "$(xargs <<<"$output")" "9000 9000, 9000 9000 9000, 9000 9000 9000, 9000 0"
+}
+
+@test "a graph that allocates can be captured, and its memory and a module's count as NVML shows them" {
+  for lookup in dlsym per-thread; do
+    run -0 on_gpu -e GPU_LOAD_LOOKUP=$lookup 'gpu-load async=10 free graph=500 plain=400 info free info graph=1001'
+    same "$(cut -d' ' -f1 <<<"$output" | xargs)" "plain=400: $((500 - CONTEXT)) $LEFT graph=1001:"
+  done
+  run -0 on_gpu 'gpu-load code=500 async=400 fill=2 info reset info'
+  same "$(cut -d' ' -f1-2 <<<"$output" | xargs)" "async=400: error filled $(((500 - CONTEXT) / 2)) 0 MiB $LEFT MiB"
+  run -0 on_gpu -e NVIDIA_DRIVER_CAPABILITIES=compute 'gpu-load code=500 info'
+  says "$LEFT MiB free"
+}
+
+@test "a stopped process holds up no other, and nor does a thread that was asking NVML when its process forked" {
+  run -0 on_gpu 'while :; do gpu-load time; done >/dev/null &
+    for round in $(seq 12); do
+      sleep 0.05; killall -STOP gpu-load || continue
+      timeout 20 gpu-load-linked plain=100 info; killall -CONT gpu-load || true
+    done'
+  (($(grep -c "MiB free" <<<"$output") >= 6))
+  cat >/var/forks.c <<'C'
+#include <dlfcn.h>
+#include <pthread.h>
+#include <sys/wait.h>
+#include <unistd.h>
+static void *nvml, *gpu;
+static int (*get_memory)(void*, void*);
+static int is_capped(void) {
+  unsigned long long memory[3];
+  return get_memory(gpu, memory) == 0 && memory[0] >> 20 == 1000;
+}
+static void* ask(void* unused) {
+  while (is_capped()) {}
+  return unused;
+}
+int main(void) {
+  nvml = dlopen("libnvidia-ml.so.1", RTLD_NOW);
+  ((int (*)(void))dlsym(nvml, "nvmlInit_v2"))();
+  ((int (*)(unsigned, void**))dlsym(nvml, "nvmlDeviceGetHandleByIndex_v2"))(0, &gpu);
+  get_memory = dlsym(nvml, "nvmlDeviceGetMemoryInfo");
+  pthread_t thread;
+  int status = !is_capped() || pthread_create(&thread, 0, ask, 0);
+  for (int child = 0; child < 300 && status == 0; ++child) {
+    if (fork() == 0) alarm(20), _exit(!is_capped());
+    wait(&status);
+  }
+  return status != 0;
+}
+C
+  gcc -o /var/forks /var/forks.c
+  on_gpu -v /var/forks:/forks /forks
+}
+
+@test "ranks whose kernels wait for each other do not stall for longer at each step under a small compute cap" {
+  run -0 capped --gpus 2 -e CUDA_DEVICE_SM_LIMIT=30 'gpu-load rank=0 & CUDA_VISIBLE_DEVICES=1 gpu-load rank=1; wait'
+  same "$(awk '/^longest step/ && $3 < 2000' <<<"$output" | wc -l)" 2
 }
 
 @test "the cap outlasts a cleared environment, spares the image's own preloads and RTLD_NEXT, and is not committed" {
