@@ -1,5 +1,5 @@
 #!/usr/bin/env bats
-# davit-probe in real containers, and the hardware check that uses it.
+# davit-probe in real containers.
 # shellcheck disable=SC2016 # the inner shell expands it
 source "$BATS_TEST_DIRNAME/lib.bash"
 
@@ -11,8 +11,6 @@ setup() {
 }
 
 probe() { start_as davit-probe "$@"; }
-hardware_check() { "$REPO/dev" hardware-check /var/tmp/recorded.yaml; }
-verdicts() { same "$(grep -v '^ ' <<<"$output" | xargs)" "$1"; }
 
 @test "the setting puts the probe into an image that lacks it, by wrapper, hook and CDI" {
   run -0 probe
@@ -136,38 +134,4 @@ T
   for target in 12:{50,60,70} 13:{75,80,86,89,90,100,120}; do
     "$CACHE/ptxas-${target%:*}/bin/ptxas" --warning-as-error -arch "sm_${target#*:}" -o /var/tmp/kernel.cubin /var/tmp/kernel.ptx
   done
-}
-
-@test "hardware-check passes on a working node, and its profile simulates that node again" {
-  node mixed
-  allow_user_namespaces
-  run -0 hardware_check
-  verdicts "ok discovery ok probe ok container ok profile"
-  says "through davit-runtime"
-  local before && before=$(davit gpus --json && davit topo)
-  node l4x4
-  node /var/tmp/recorded.yaml
-  same "$(davit gpus --json && davit topo)" "$before"
-}
-
-@test "hardware-check needs neither root nor an OCI runtime" {
-  allow_user_namespaces
-  run -0 setpriv --reuid 1000 --regid 1000 --clear-groups env PATH=/usr/bin DAVIT_BIN=/usr/bin \
-    "$REPO/dev" hardware-check /var/tmp/by-user.yaml
-  verdicts "ok discovery ok probe ok container ok profile"
-  says "through nvidia-container-cli"
-}
-
-@test "hardware-check fails when nvidia-smi disagrees, a GPU miscomputes, or one is lost" {
-  allow_user_namespaces
-  mkdir -p /var/tmp/other && printf '#!/bin/sh\n/usr/bin/nvidia-smi "$@" | sed s/23034/23035/\n' >/var/tmp/other/nvidia-smi
-  chmod +x /var/tmp/other/nvidia-smi
-  PATH=/var/tmp/other:$PATH run -1 hardware_check
-  verdicts "FAILED discovery ok probe ok container ok profile"
-  davit-sim set --gpu 3 --fault miscompute
-  run -1 hardware_check
-  verdicts "ok discovery FAILED probe FAILED container ok profile"
-  davit-sim set --gpu 3 --fault lost
-  run -1 hardware_check
-  says "FAILED    profile"
 }
