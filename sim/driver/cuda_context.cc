@@ -53,7 +53,7 @@ Result create(Context*& out, int ordinal) {
   cuDeviceGetAttribute(&multiprocessors, kMultiprocessors, ordinal);
   context->ordinal = ordinal;
   context->process = process;
-  context->capacity = total ? total - (mig_of(ordinal) ? 0 : kReservedBytes) : UINT64_MAX / 2;
+  context->capacity = total ? total - (mig_of(ordinal) ? 0 : gpu->board.reserved_bytes) : UINT64_MAX / 2;
   context->own_bytes = uint64_t{3} * multiprocessors << 20;
   if (!take_memory(*context, context->own_bytes)) {
     leave_gpu(*process);

@@ -15,9 +15,7 @@ namespace {
 constexpr double kGigabytesPerLane = 1.5;
 constexpr double kGigabytesPerNvLink = 22;
 
-double pcie_speed(const Gpu& gpu) {
-  return kGigabytesPerLane * (gpu.signals.symptoms.pcie_width ? gpu.signals.symptoms.pcie_width : 16);
-}
+double pcie_speed(const Gpu& gpu) { return kGigabytesPerLane * gpu.pcie_width(); }
 
 unsigned nvlinks_up(const Gpu& gpu) {
   return gpu.nvlink_count - std::min(gpu.nvlink_count, gpu.signals.symptoms.nvlinks_down);

@@ -139,8 +139,15 @@ Json entry_of_capture(const Element& gpu) {
   put(entry, "minor", gpu["minor_number"].number());
   const auto memory = gpu["fb_memory_usage"];
   put(entry, "memory-mib", memory["total"].number("MiB"));
-  put(entry, "free-mib", memory["free"].number("MiB"));
-  if (entry.contains("memory-mib")) entry["reserved-mib"] = memory["reserved"].number("MiB").value_or(0);
+  if (entry.contains("memory-mib")) {
+    put(entry, "free-mib", memory["free"].number("MiB"));
+    entry["reserved-mib"] = memory["reserved"].number("MiB").value_or(0);
+  }
+  // A container with a MIG device may not ask about the whole GPU's memory.
+  if (memory["total"].shows("insufficient permissions") && model.nominal_memory_mib()) {
+    put(entry, "memory-mib", model.nominal_memory_mib());
+    gpu.note("does not tell its memory, so the size in its name is taken");
+  }
   const auto in_instances = add_captured_mig(gpu, model, entry);
   if (const auto used = memory["used"].number("MiB"); used && in_instances == 0) {
     add_captured_use(gpu, std::nullopt, *used, entry);

@@ -48,6 +48,14 @@ std::string Model::compute_capability() const {
   return row == std::end(kArchitectures) ? "" : std::string(row->capability);
 }
 
+std::optional<int64_t> Model::nominal_memory_mib() const {
+  for (const auto& word : split(name, " -")) {
+    const auto gigabytes = word.ends_with("GB") ? parse_number<uint16_t>(cut(word, "GB").first) : std::nullopt;
+    if (gigabytes) return int64_t{1024} * *gigabytes;
+  }
+  return std::nullopt;
+}
+
 unsigned Model::mig_slices() const { return has_word(name, "a30 a30x") || compute_capability() == "12.0" ? 4 : 7; }
 
 std::string brand_called(std::string_view printed) {

@@ -13,6 +13,8 @@ struct Model {
 
   /// Such as 8.6; empty if the model is unknown.
   std::string compute_capability() const;
+  /// From a name such as A100-SXM4-80GB.
+  std::optional<int64_t> nominal_memory_mib() const;
   /// How many slices MIG divides it into.
   unsigned mig_slices() const;
 };

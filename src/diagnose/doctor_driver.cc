@@ -215,7 +215,7 @@ std::string check_gpus(Exam& exam) {
     exam.warning("persistence-off",
                  concat("persistence mode is off on ", cold,
                         " GPUs, so a program that finds them idle waits for each to be initialised"),
-                 "run: systemctl enable --now nvidia-persistenced; or, until the next boot: nvidia-smi -pm 1");
+                 "start the service nvidia-persistenced, or until the next boot run: nvidia-smi -pm 1");
   }
   return join(models, ", ");
 }

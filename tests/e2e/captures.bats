@@ -91,6 +91,15 @@ labelled() { local pair && for pair; do grep -qx "nvidia.com/$pair" /var/labels 
   same "$(judged)" "healthy healthy needs-reset:remap-pending healthy needs-reboot:gpu-lost healthy needs-reboot:gpu-lost healthy"
 }
 
+@test "a capture from a container with a MIG device, which may not see the whole GPU's memory, has that device" {
+  node h100x8
+  davit-sim set --gpu 0 --mig 3g.40gb
+  nvidia-smi -q -x | sed 's/<total>81559 MiB/<total>Insufficient Permissions/' >$FILE
+  run -0 node $FILE
+  says "the size in its name is taken"
+  same "$(gpu '[.memory_bytes / 1048576, .mig_devices[].profile]')" '[81920,"3g.40gb"]'
+}
+
 @test "a capture's work holds its GPU until it is ended, and the bundle names no process" {
   node "$T4"
   run -1 davit reset 0
@@ -101,7 +110,7 @@ labelled() { local pair && for pair; do grep -qx "nvidia.com/$pair" /var/labels 
 }
 
 @test "a capture may be scrubbed, saved by Windows, or pasted with its prompt" {
-  edited "$T4" uuid=[REDACTED] minor_number=N/A pci_device_id=[REDACTED]
+  edited "$T4" {uuid,pci_device_id}="[REDACTED]" minor_number=N/A
   { echo '$ nvidia-smi -q -x' && cat $FILE; } | sed 's/$/\r/' >/var/pasted.txt
   run -0 node /var/pasted.txt
   says "has no UUID of its own"

@@ -99,3 +99,13 @@ pod_told() { events_of "$1" | grep -F -- "$2"; }
   box cp helm -n davit uninstall davit
   same "$(condition node1)$(condition node2)" ""
 }
+
+# Only the lanes with a cluster run outside a box, which has a pid namespace of its own.
+@test "in the initial pid namespace memory with no process is a leak, unless the memory is a NUMA node" {
+  [[ $(readlink /proc/self/ns/pid) == 'pid:[4026531836]' ]] || skip "this machine is a container"
+  local root=$BATS_TEST_TMPDIR/node bin=$REPO/build/bin
+  "$bin/davit-sim" up l4x4 --root "$root"
+  for gpu in 0 1; do "$bin/davit-sim" set --root "$root" --gpu $gpu --leak-mib 4096; done
+  touch "$root/proc/driver/nvidia/gpus/0000:32:00.0/numa_status"
+  same "$(DAVIT_CONFIG=$root/davit.toml "$bin/davit" health --json | jq -c '[.gpus[].suspected]')" '[["leaked-memory"],[],[],[]]'
+}
