@@ -22,6 +22,7 @@ State installed_copy = [] {
 namespace {
 
 int kept_file = -1;
+int unified_memory_node = -1;
 int held_nodes[kMaxGpus];
 unsigned held_count = 0;
 
@@ -33,13 +34,28 @@ struct flock hold_range(short type, off_t first, off_t count) {
   return range;
 }
 
-/// No driver is behind the nodes, so an open that the kernel allows ends in ENXIO.
-bool can_open(const char* format, unsigned number = 0, int mode = O_RDWR) {
+int open_node(const char* format, unsigned number = 0, int mode = O_RDWR) {
   char path[1024];
   const int length = std::snprintf(path, sizeof path, "%s/dev/", root());
   std::snprintf(path + length, sizeof path - length, format, number);
-  const int fd = open(path, mode | O_CLOEXEC);
-  return fd >= 0 ? close(fd) == 0 : errno == ENXIO || errno == ENODEV;
+  return open(path, mode | O_CLOEXEC);
+}
+
+/// Without the simulator's module no driver is behind the nodes, so an open that the kernel allows ends in ENXIO.
+bool can_open(const char* format, unsigned number = 0, int mode = O_RDWR) {
+  const int fd = open_node(format, number, mode);
+  if (fd >= 0) return close(fd) == 0;
+  // With the module, ENXIO means that it is not loaded or that the node has an old major.
+  return (errno == ENXIO || errno == ENODEV) && access("/sys/module/davit_sim_pci", F_OK) != 0;
+}
+
+/// The simulator's module gives its version, which modprobe can change without davit-sim.
+void learn_module_version() {
+  const int fd = state_file() >= 0 ? open_node("nvidiactl") : -1;
+  if (fd < 0) return;
+  char version[sizeof State::driver_version] = {};
+  if (read(fd, version, sizeof version - 1) > 0) std::memcpy(state().driver_version, version, sizeof version);
+  close(fd);
 }
 
 State* map_state() {
@@ -74,11 +90,16 @@ State& state() {
 bool can_reach_driver() {
   const auto platform = state().platform;
   if (state().loaded == Modules::kNone) return false;
+  if (platform == Platform::kLinux) learn_module_version();
   return can_open(platform == Platform::kWsl ? "dxg" : platform == Platform::kTegra ? "nvhost-gpu" : "nvidiactl");
 }
 
 bool can_reach_unified_memory() {
-  return state().platform != Platform::kLinux || (state().loaded == Modules::kAll && can_open("nvidia-uvm"));
+  if (state().platform != Platform::kLinux) return true;
+  if (state().loaded != Modules::kAll || !can_open("nvidia-uvm")) return false;
+  // CUDA keeps this node open until the process ends, and so holds the module.
+  if (unified_memory_node < 0) unified_memory_node = open_node("nvidia-uvm", 0, O_RDWR | O_NOFOLLOW);
+  return true;
 }
 
 bool can_reach(const Gpu& gpu) {
@@ -94,9 +115,8 @@ bool can_reach(const Gpu& gpu, const MigDevice& mig) {
 void hold(const Gpu& gpu) {
   auto range = hold_range(F_RDLCK, &gpu - state().gpus, 1);
   fcntl(state_file(), F_SETLK, &range);
-  char path[1024];
-  std::snprintf(path, sizeof path, "%s/dev/nvidia%u", root(), gpu.minor);
-  held_nodes[held_count++] = open(path, O_PATH | O_NOFOLLOW | O_CLOEXEC);
+  const int node = open_node("nvidia%u", gpu.minor, O_RDWR | O_NOFOLLOW);
+  held_nodes[held_count++] = node >= 0 ? node : open_node("nvidia%u", gpu.minor, O_PATH | O_NOFOLLOW);
 }
 
 void let_go_of_all() {

@@ -8,6 +8,7 @@
 #include <climits>
 
 #include "host/nvml_signals_abi.h"
+#include "tool/module.h"
 #include "tool/tree.h"
 
 namespace davit::sim {
@@ -22,6 +23,7 @@ void post_event(Gpu& gpu, const DriverEvent& event) {
 }
 
 void write_to_log(const State& state, const std::string& text) {
+  if (is_plugged(state)) return print_from_module(text);
   const auto path = under(state.root, "dev/kmsg");
   const auto status = status_of(path);
   const Fd log = status && S_ISREG(status->st_mode) ? Fd::open(path, O_RDWR | O_APPEND) : Fd();

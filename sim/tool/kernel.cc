@@ -11,6 +11,7 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "formats/elf.h"
+#include "tool/module.h"
 #include "tool/tree.h"
 
 namespace davit::sim {
@@ -31,6 +32,12 @@ constexpr const char* kModules[] = {"nvidia", "nvidia_uvm", "nvidia_modeset"};
 unsigned uvm_major(const State& state) { return 123 + state.module_loads % 4; }
 
 bool is_this_machine(const State& state) { return std::string_view(state.root) == "/"; }
+
+void refuse_if_plugged(const State& state) {
+  if (!is_plugged(state)) return;
+  throw Error("this node's /proc and /sys are the simulator's kernel modules', so davit-sim cannot write them",
+              "use modprobe, rmmod, a driver's bind and unbind files, or a real reboot");
+}
 
 /// In place, as the file may be a mount point.
 void overwrite(const Path& path, std::string_view content) {
@@ -199,6 +206,7 @@ void cover_kernel_files() {
 }
 
 void write_kernel_files(const State& state, const Json& profile) {
+  refuse_if_plugged(state);
   const Tree tree{state.root};
   remove_all(tree.path("proc/driver/nvidia"));
   for (const auto& name : list_folder(tree.path("dev"))) {
@@ -227,6 +235,7 @@ void write_kernel_files(const State& state, const Json& profile) {
 }
 
 void write_capabilities(const State& state) {
+  refuse_if_plugged(state);
   const Tree tree{state.root};
   remove_all(tree.path("proc/driver/nvidia/capabilities"));
   std::string minors;

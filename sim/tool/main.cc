@@ -9,6 +9,7 @@
 #include "mig.h"
 #include "tool/faults.h"
 #include "tool/kernel.h"
+#include "tool/module.h"
 #include "tool/packages.h"
 #include "tool/profile.h"
 #include "tool/record.h"
@@ -195,6 +196,7 @@ Command program() {
           .subcommands = {
               {"profiles", "list the built-in nodes", {json}, profiles},
               {"up", "make a node from a built-in profile or a file", {root, driver, layout}, up, {}, "PROFILE"},
+              plug_command(),
               {"record", "print this machine's real GPUs as a profile", {}, record},
               {"status", "show a node's state", {root, json}, status},
               {"set", "change a running node",

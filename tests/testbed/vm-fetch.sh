@@ -1,0 +1,80 @@
+#!/bin/bash
+# Builds the virtual machine's disk, a Debian 13 with systemd, udev, AppArmor and Docker, and the simulator's modules
+# for its kernel. Finished parts are skipped.
+set -euo pipefail
+source "$(dirname "$0")/vm.sh"
+MODULE_SOURCE=$HERE/../../sim/module
+mkdir -p "$GUEST"
+cd "$GUEST"
+
+# Children inherit the lock, so a run waits for whatever a killed one left working.
+exec 9>fetch.lock
+flock 9
+
+# The root has a compiler and the kernel's headers too, so that modules are built in it at the host's speed.
+make_root() {
+  local mirror modules="/usr/lib/modules/*/kernel"
+  # shellcheck disable=SC2016 # apt expands it
+  mirror=$(apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' | sed -n 1p)
+  rm -rf --one-file-system root ./*.done
+  # Most of the kernel's modules are left out, as depmod in the guest would read them all.
+  unshare --mount --pid --uts --ipc --fork --kill-child --mount-proc \
+    mmdebstrap --quiet --mode=root --variant=apt --architectures=amd64 \
+    --include=systemd-sysv,udev,dbus,kmod,apparmor,docker.io,docker-cli \
+    --include=linux-image-cloud-amd64,tiny-initramfs,linux-headers-cloud-amd64,make \
+    --dpkgopt=force-unsafe-io --dpkgopt='path-exclude=/usr/share/'{doc,info,locale,man}'/*' \
+    --dpkgopt="path-exclude=$modules/*.ko*" \
+    --dpkgopt="path-include=$modules/"{fs/overlayfs/,fs/autofs/,virt/lib/}'*' \
+    --dpkgopt="path-include=$modules/drivers/"{block/virtio_blk.,uio/uio.,vfio/}'*' \
+    trixie root ${mirror:+"$mirror"}
+}
+
+make_disk() {
+  local units=root/etc/systemd/system unit
+  install "$HERE/vm-shell.sh" root/usr/local/sbin/vm-shell
+  printf '%s\n' '[Unit]' 'After=multi-user.target' '[Service]' 'ExecStart=/usr/local/sbin/vm-shell' 'Restart=always' \
+    >$units/vm-shell.service
+  ln -sf ../vm-shell.service $units/multi-user.target.wants/
+  # Each of these would cost an emulated processor seconds, and no test needs it.
+  for unit in {getty,timers}.target {serial-getty,modprobe}@.service {dev-hugepages,dev-mqueue,sys-kernel-{debug,tracing}}.mount \
+    systemd-{hwdb-update,journal-catalog-update,firstboot,random-seed,logind,user-sessions,pstore,binfmt}.service; do
+    ln -sf /dev/null "$units/$unit"
+  done
+  rm -f root/usr/lib/systemd/system-generators/*
+  find root/etc/apparmor.d -maxdepth 1 -type f ! -name runc -delete # Docker loads its own profile
+  touch root/{etc,var}/.updated
+  echo 'DOCKER_OPTS="--bridge=none --iptables=false"' >root/etc/default/docker
+  echo guest >root/etc/hostname
+  echo '127.0.0.1 localhost guest' >root/etc/hosts
+  : >root/etc/apt/sources.list
+  tr -d - </proc/sys/kernel/random/uuid >root/etc/machine-id
+  rm -f disk.img
+  mke2fs -q -t ext4 -E lazy_itable_init=0 -d root disk.img 2G >/dev/null
+}
+
+# Each version's are in modules/VERSION.
+make_modules() {
+  local version headers=(root/usr/src/linux-headers-*-cloud-amd64)
+  rm -rf modules root/tmp/module
+  cp -r "$MODULE_SOURCE" root/tmp/module
+  for version in "${VM_DRIVERS[@]}"; do
+    env -i PATH=/usr/sbin:/usr/bin chroot root make -s -C "${headers[0]#root}" M=/tmp/module "DRIVER_VERSION=$version" \
+      CONFIG_DEBUG_INFO_BTF_MODULES=
+    install -Dm644 -t "modules/$version" root/tmp/module/*.ko
+  done
+  rm -r root/tmp/module
+}
+
+# part NAME RECIPE...: runs make_NAME, unless it was last finished with the same recipe
+part() {
+  local recipe
+  recipe=$(sha256sum <<<"$(declare -f "make_$1") ${*:2}")
+  [[ -f $1.done && $(<"$1.done") == "$recipe" ]] && return
+  rm -f "$1.done"
+  "make_$1"
+  echo "$recipe" >"$1.done"
+}
+
+part root
+part disk "$(<"$HERE/vm-shell.sh")"
+part modules "${VM_DRIVERS[@]}" "$(cat "$MODULE_SOURCE"/*)"
