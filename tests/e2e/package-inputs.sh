@@ -6,7 +6,7 @@ source "$REPO/scripts/tools.sh"
 source "$REPO/tests/testbed/lib.sh"
 need_packages ccache fish git man-db systemd zsh
 
-for release in 1 2; do "$REPO/packaging/build.sh" "$REPO/build/test-dist/$release" $release >/dev/null; done
+"$REPO/tests/e2e/releases.sh"
 # The locale is part of what ccache looks up by.
 { echo "CCACHE_DIR=$(ccache -k cache_dir)" && { env | grep -E '^(LANG|LC_[A-Z]+)=' || true; }; } >"$REPO/build/test-dist/ccache-env"
 

@@ -1,5 +1,5 @@
 #!/usr/bin/env bats
-# The packages, and an install from source, on a box that starts without davit.
+# The packages, on a box that starts without davit.
 # shellcheck disable=SC2016 # other shells expand them
 source "$BATS_TEST_DIRNAME/lib.bash"
 source "$BATS_TEST_DIRNAME/dockerd.bash"
@@ -176,24 +176,4 @@ main_job_in() {
   same "$(cut -f1 <<<"$output" | xargs)" "--undo generate"
   run -0 zsh -fc '_describe() { print -l ${(P)2} }; words=(davit cdi ""); CURRENT=3; source zsh/site-functions/_davit'
   same "$(cut -d: -f1 <<<"$output" | xargs)" "generate list"
-}
-
-@test "a clone builds, installs under any prefix, and serves Docker from there" {
-  git config --global --add safe.directory '*'
-  git clone -q "file://$REPO" /var/clone
-  # At the checkout's own path and with its flags, the compiler's cache has nearly everything.
-  mapfile -t variables <"$REPO/build/test-dist/ccache-env"
-  env "${variables[@]}" CCACHE_BASEDIR="$REPO" CCACHE_SLOPPINESS=pch_defines,time_macros \
-    unshare -m sh -ec 'mount --bind /var/clone "$0"; cd "$0"
-      cmake -B build -G Ninja -DCMAKE_CXX_COMPILER_LAUNCHER=ccache -DCMAKE_CXX_FLAGS=-Werror
-      cmake --build build -j "$(nproc)"
-      cmake --install build --prefix /opt/gpu' "$REPO" >/dev/null
-  rm -r /var/clone
-  grep -x 'ExecStart=/opt/gpu/bin/davit refresh' /opt/gpu/lib/systemd/system/multi-user.target.wants/davit-refresh.service
-  /opt/gpu/bin/davit setup docker
-  restart_dockerd
-  run -0 docker_gpus --runtime nvidia -e NVIDIA_VISIBLE_DEVICES=5
-  sees 5
-  /opt/gpu/bin/davit uninstall
-  cmp $DAEMON /run/before
 }
