@@ -1,13 +1,32 @@
 #include "inject/refresh.h"
 
+#include "base/file.h"
 #include "cmd/davit/commands.h"
+#include "host/procfs.h"
+#include "host/tegra.h"
+#include "host/wsl.h"
 #include "sharing/mig_apply.h"
 
 namespace davit {
 namespace {
 
+/// A GPU that is set aside for virtual machines is not the host's.
+bool has_own_gpu(const Settings& settings) {
+  if (loaded_module(settings.on_host("proc")) || is_wsl(settings) || is_tegra(settings)) return true;
+  const auto devices = settings.on_host("sys/bus/pci/devices");
+  return std::ranges::any_of(list_folder(devices), [&](const auto& name) {
+    const auto device = under(devices, name);
+    return read_value(device + "/vendor") == "0x10de" && read_value(device + "/class").starts_with("0x03") &&
+           name_of(read_link(device + "/driver").value_or("")) != "vfio-pci";
+  });
+}
+
 int run_refresh(const Arguments& arguments) {
   const auto settings = load_settings();
+  if (arguments.is_on("if-gpu") && !has_own_gpu(settings)) {
+    print(arguments.is_on("json") ? pretty({{"gpu_count", 0}}) : "this host has no NVIDIA GPU to refresh for\n");
+    return 0;
+  }
   std::vector<MigChange> restored;
   std::vector<Error> mig_failures;
   try {
@@ -53,7 +72,7 @@ int run_refresh(const Arguments& arguments) {
 Command refresh_command() {
   return {"refresh",
           "update the driver store, device nodes and CDI specs for the loaded driver",
-          {json_flag()},
+          {{"if-gpu", "", "on a host with no GPU, do nothing and succeed"}, json_flag()},
           run_refresh};
 }
 
