@@ -83,7 +83,7 @@ fetch_test_inputs() {
   sysroot 2.17 >/dev/null
 }
 
-# Prints what tests/testbed needs and this machine lacks.
+# Prints what the testbed's boxes need and this machine lacks.
 testbed_lacks() {
   local missing=()
   ((EUID == 0)) || missing+=(root)
@@ -92,3 +92,6 @@ testbed_lacks() {
   grep -qs '^VERSION_CODENAME=bookworm' /etc/os-release || missing+=("Debian 12")
   ((${#missing[@]} == 0)) || printf '%s\n' "${missing[@]}" | paste -sd, | sed 's/,/, /g'
 }
+
+# Prints what the testbed's virtual machine needs and this machine lacks.
+vm_lacks() { { ((EUID == 0)) && has apt-get && [[ $(uname -m) == x86_64 ]]; } || echo "root and apt on x86-64"; }

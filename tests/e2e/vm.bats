@@ -1,0 +1,170 @@
+#!/usr/bin/env bats
+# The life of one booted Debian, with real modules, udev, systemd, AppArmor and Docker. Each test goes on from the last.
+# shellcheck disable=SC2016 # the guest's shell expands them
+source "$BATS_TEST_DIRNAME/vm.bash"
+
+APT="apt-get -qq -o Dpkg::Use-Pty=0"
+
+setup_file() { start_machine; }
+teardown_file() { [[ ${KEEP_VM:-} ]] || vm_down; }
+teardown() { [[ ${BATS_TEST_COMPLETED:-} ]] || vm 'journalctl -b -n 40 --no-hostname; tail /var/log/davit.log' || true; }
+
+@test "udev loads the driver for new cards; without davit, a container lists them all and can have none" {
+  run ! vm 'modprobe nvidia'
+  says "No such device"
+  vm 'cp /mnt/cards.yaml /etc/; systemctl daemon-reload; systemctl start cards'
+  settle
+  run -0 look_once
+  same "$output" "nvml: cuda: proc: 0 1 2 3 minors: EPERM EPERM EPERM EPERM"
+  run -125 look_once --gpus all
+  says "could not select device driver"
+}
+
+@test "apt install, davit setup, docker run --gpus: each route gives its GPU and denies the others" {
+  vm "$APT install /mnt/1/*.deb; davit setup; systemctl restart docker"
+  for job in "${JOB_NAMES[@]}"; do start_job "$job"; done
+  jobs_have 0 1 2 3
+  same "$(vm 'docker exec hook cat /proc/self/attr/current')" "docker-default (enforce)"
+}
+
+@test "the GPUs outlast daemon-reload, daemon-reexec and docker update, unless systemd forgets what the hook told it" {
+  for action in "systemctl daemon-reload" "systemctl daemon-reexec" "docker update --cpu-shares 512 ${JOB_NAMES[*]}"; do
+    vm "$action"
+    jobs_have 0 1 2 3
+  done
+  vm 'rm /run/systemd/transient/docker-$(docker inspect -f {{.Id}} hook).scope.d/*DeviceAllow.conf; systemctl daemon-reload'
+  run -0 vm 'docker exec hook /tools/look'
+  same "$output" "nvml: cuda: proc: 0 minors: EPERM EPERM EPERM EPERM"
+}
+
+@test "nvidia-uvm cannot go while CUDA runs; when its major moves, udev has the CDI spec rewritten" {
+  vm 'docker exec -d cdi /tools/gpu-load hold'
+  eventually 'grep -qx 1 /sys/module/nvidia_uvm/refcnt'
+  run -1 vm 'rmmod nvidia_uvm'
+  says "is in use"
+  vm 'docker exec cdi killall gpu-load'
+  eventually 'rmmod nvidia_uvm'
+
+  # Another driver takes the free major. With no rule, the spec goes stale and grants nothing.
+  vm 'ln -s /dev/null /etc/udev/rules.d/71-davit.rules; udevadm control --reload; modprobe -a uio nvidia-uvm'
+  settle
+  run -125 look_once --device nvidia.com/gpu=1
+  says "the major of nvidia-uvm is no longer"
+  same "$(look_once --gpus device=1)" "$(only 1 1)"
+
+  vm 'rm /etc/udev/rules.d/71-davit.rules; udevadm control --reload; rmmod nvidia_uvm; modprobe -a vfio nvidia-uvm'
+  settle
+  same "$(look_once --device nvidia.com/gpu=1)" "$(only 1 1)"
+}
+
+@test "after a reboot with a slow driver, other minors and another UVM major, each container is back with its GPU" {
+  local major && major=$(uvm_major)
+  vm 'cp /mnt/cards-renumbered.yaml /etc/cards.yaml; systemctl enable davit-node
+    echo "options nvidia probe_ms=6000" >/etc/modprobe.d/slow.conf'
+  vm_reboot
+  vm 'rm /etc/modprobe.d/slow.conf'
+  [[ $(uvm_major) != "$major" ]]
+  jobs_have 3 0 1 2
+  same "$(vm "docker inspect -f {{.RestartCount}} ${JOB_NAMES[*]}" | xargs)" "0 0 0 0"
+  same "$(vm 'systemctl is-system-running --wait')" running
+}
+
+@test "the agent, as a service, names the container that uses a GPU, and may not change the system" {
+  vm 'docker exec -d -u 1000 handler /tools/gpu-load plain=64 hold'
+  eventually "$METRICS | grep '^davit_container_gpu_memory_used_bytes.*container=\"handler\"'"
+  run -0 vm "$METRICS"
+  never_says 'container="hook"'
+  never_says 'davit_node_problem{'
+  vm 'docker exec handler killall gpu-load'
+
+  run -0 vm 'systemd-analyze security --threshold=65 davit-node'
+  echo "# ${lines[-1]}" >&3
+  local attempts='for try in "touch /usr/x" "touch /root/x" "hostname guest" "chrt -f 1 true" "date -s now" \
+    "tee /proc/sys/vm/swappiness" "mkdir -p /sys/fs/cgroup/x"; do $try <<<60 &>/dev/null && echo done || echo denied; done'
+  same "$(sandboxed "$attempts" | uniq -c | xargs)" "7 denied"
+  same "$(vm "$attempts" | uniq -c | xargs)" "7 done"
+}
+
+@test "the agent takes an Xid from the kernel's log, but not one that a program wrote there" {
+  vm 'echo "NVRM: Xid (PCI:0000:31:00): 119, pid=1, name=forged" >/dev/kmsg
+    davit-sim set --root / --gpu 2 --xid 119 --only log'
+  eventually "$METRICS | grep 'state=\"needs-reset\".* 1\$'"
+  run -1 vm 'davit health --json'
+  same "$(jq -c '[.watched, (.gpus[] | [.verdicts[].signal])]' <<<"$output")" '[true,[],[],["xid-119"],[]]'
+  # The agent lets go of the driver for this.
+  vm 'davit reset --no-validate 2; davit health'
+}
+
+@test "apt upgrades davit under the containers and restarts the agent; it refuses to take away what they need" {
+  local agent && agent=$(unit MainPID davit-node)
+  run -100 vm "$APT install /mnt/2/davit-node_*.deb"
+  says "Depends: davit"
+  vm "$APT install /mnt/2/*.deb"
+  [[ $(unit MainPID davit-node) != "$agent" ]]
+  eventually "$METRICS | grep 'state=\"watching\"'"
+  jobs_have 3 0 1 2
+}
+
+@test "after a driver package's upgrade the host's nvidia-smi fails, but old and new containers work" {
+  local refreshed && refreshed=$(unit InvocationID davit-refresh)
+  # As the agent runs driver.installCommand.
+  sandboxed "nsenter -t 1 -m -u -i -n $APT install /mnt/driver-$NEW_DRIVER.deb"
+  settle
+  [[ $(unit InvocationID davit-refresh) != "$refreshed" ]]
+  same "$(unit Result davit-refresh)" success
+  run ! vm nvidia-smi
+  says "version mismatch"
+  jobs_have 3 0 1 2
+  same "$(look_once --gpus device=1)" "$(only 1 0)"
+  same "$(look_once --device nvidia.com/gpu=2)" "$(only 2 1)"
+  vm "test -s /lib/firmware/updates/nvidia/$OLD_DRIVER/gsp_ga10x.bin"
+}
+
+@test "the next boot has the new driver; with no refresh before Docker, only the CDI container stays down" {
+  vm 'systemctl mask davit-refresh.{service,path}; mkdir -p /var/lib/kubelet/device-plugins'
+  vm_reboot
+  jobs_have 3 0 1
+  run -0 vm 'docker exec hook nvidia-smi --query-gpu=driver_version --format=csv,noheader'
+  same "$output" "$NEW_DRIVER"
+  run -0 vm 'docker inspect -f "{{.State.Running}} {{.State.Error}}" cdi'
+  [[ $output == "false "*"unresolvable CDI devices"* ]]
+  vm 'systemctl unmask davit-refresh.{service,path}; systemctl start davit-refresh; docker start cdi'
+  same "$(vm 'docker exec cdi /tools/look')" "$(only 3 2)"
+  same "$(vm 'ls /var/lib/davit/drivers /lib/firmware/updates/nvidia | grep ^5' | xargs)" "$NEW_DRIVER $NEW_DRIVER"
+}
+
+@test "on a kubelet's host the agent loads the driver, makes its nodes and offers the GPUs, unless its unit forbids that" {
+  vm "docker rm -f ${JOB_NAMES[*]}; systemctl mask davit-refresh; systemctl stop davit-node
+    rmmod nvidia_uvm nvidia; rm -r /dev/nvidia* /var/run/cdi/*
+    mkdir -p /run/systemd/system/davit-node.service.d
+    printf '[Service]\nCapabilityBoundingSet=~CAP_SYS_MODULE\n' >/run/systemd/system/davit-node.service.d/less.conf
+    systemctl daemon-reload; systemctl start davit-node"
+  eventually 'journalctl -u davit-node | grep "kernel module is not loaded.*not permitted"'
+  vm 'rm -r /run/systemd/system/davit-node.service.d; systemctl daemon-reload; systemctl restart davit-node'
+  eventually "$METRICS | grep '^davit_node_devices.*health=\"healthy\".* 4\$'"
+  vm 'test -c /dev/nvidia-uvm; find /var/lib/kubelet/device-plugins -type s | grep .; grep -l /dev/nvidia3 /var/run/cdi/*'
+  run -1 vm 'rmmod nvidia_uvm nvidia'
+  says "nvidia is in use"
+  vm 'systemctl unmask davit-refresh; rm -r /var/lib/kubelet'
+}
+
+@test "with the driver's files but no GPU the machine boots clean; with a GPU whose driver fails, the refresh fails" {
+  vm 'rm /etc/cards.yaml'
+  vm_reboot
+  same "$(vm 'systemctl is-system-running --wait')" running
+  run -0 vm 'journalctl -b -u davit-refresh'
+  says "no NVIDIA GPU"
+  vm 'echo "install nvidia false" >/etc/modprobe.d/broken.conf; cp /mnt/cards.yaml /etc/; systemctl start cards'
+  run -1 vm 'systemctl start davit-refresh'
+  vm 'rm /etc/modprobe.d/broken.conf; systemctl start davit-refresh'
+}
+
+@test "apt removes davit under a container, which keeps its GPU; Docker then starts as it was, and gives none" {
+  start_job hook
+  vm "$APT purge davit"
+  jobs_have 0
+  same "$(vm 'systemctl list-units --all --no-legend "davit*"; find /etc/{docker,systemd} /run/cdi -name daemon.json -o -name "davit*"')" ""
+  vm 'docker rm -f hook; systemctl restart docker'
+  run -125 look_once --gpus all
+  says "could not select device driver"
+}
