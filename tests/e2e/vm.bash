@@ -36,7 +36,7 @@ start_machine() {
   for release in 1 2; do cp "$REPO/build/test-dist/$release"/*.deb "$files/$release"; done
   mv "$files"/1/davit-sim_* "$files" && rm "$files"/2/davit-sim_*
   for version in "$OLD_DRIVER" "$NEW_DRIVER"; do driver_package "$version" "$files"; done
-  cp "$BATS_TEST_DIRNAME/vm/look" "$REPO"/build/lib/davit-sim/gpu-{check,load} "$GUEST/modules/$OLD_DRIVER/davit-sim-pci.ko" "$files/tools"
+  cp "$BATS_TEST_DIRNAME"/vm/look* "$REPO"/build/lib/davit-sim/gpu-{check,load} "$GUEST/modules/$OLD_DRIVER/davit-sim-pci.ko" "$files/tools"
   cp "$BATS_TEST_DIRNAME/vm/cards.service" "$TESTBED/images/busybox.tar" "$files"
   cards 0 1 2 3 >"$files/cards.yaml"
   cards 3 0 1 2 >"$files/cards-renumbered.yaml"
@@ -46,7 +46,7 @@ start_machine() {
 }
 
 # eventually SCRIPT: in the guest, until it succeeds
-eventually() { vm "until ($*) &>/dev/null; do ((SECONDS < \${end:=SECONDS + 180})) || { $*; exit; }; sleep 1; done"; }
+eventually() { vm "SECONDS=0; until ($*) &>/dev/null; do ((SECONDS < 120)) || { $*; exit; }; sleep 1; done"; }
 
 # Waits for udev and for the units that it has started.
 settle() { vm 'udevadm settle' && eventually '[[ ! $(systemctl list-jobs --no-legend) ]]'; }
@@ -74,10 +74,7 @@ only() {
 # jobs_have MINOR...: the first jobs each have their GPU, at that minor
 jobs_have() {
   local index=0 minor
-  for minor; do
-    same "${JOB_NAMES[index]} $(vm "docker exec ${JOB_NAMES[index]} /tools/look")" "${JOB_NAMES[index]} $(only $index "$minor")" || return
-    index=$((index + 1))
-  done
+  same "$(vm "/opt/tools/look-in ${JOB_NAMES[*]:0:$#}")" "$(for minor; do only $((index++)) "$minor"; done)"
 }
 
 # unit PROPERTY UNIT

@@ -7,7 +7,7 @@ APT="apt-get -qq -o Dpkg::Use-Pty=0"
 
 setup_file() { start_machine; }
 teardown_file() { [[ ${KEEP_VM:-} ]] || vm_down; }
-teardown() { [[ ${BATS_TEST_COMPLETED:-} ]] || vm 'journalctl -b -n 40 --no-hostname; tail /var/log/davit.log' || true; }
+teardown() { [[ ${BATS_TEST_COMPLETED:-} ]] || vm 'journalctl -b -n 30 -u "davit*"; journalctl -b -n 10 -p warning' || true; }
 
 @test "udev loads the driver for new cards; without davit, a container lists them all and can have none" {
   run ! vm 'modprobe nvidia'
@@ -32,17 +32,17 @@ teardown() { [[ ${BATS_TEST_COMPLETED:-} ]] || vm 'journalctl -b -n 40 --no-host
     vm "$action"
     jobs_have 0 1 2 3
   done
-  vm 'rm /run/systemd/transient/docker-$(docker inspect -f {{.Id}} hook).scope.d/*DeviceAllow.conf; systemctl daemon-reload'
-  run -0 vm 'docker exec hook /tools/look'
+  vm 'sed -i /195:/d /run/systemd/transient/docker-$(docker inspect -f {{.Id}} hook).scope.d/*Allow.conf; systemctl daemon-reload'
+  run -0 vm '/opt/tools/look-in hook'
   same "$output" "nvml: cuda: proc: 0 minors: EPERM EPERM EPERM EPERM"
 }
 
 @test "nvidia-uvm cannot go while CUDA runs; when its major moves, udev has the CDI spec rewritten" {
   vm 'docker exec -d cdi /tools/gpu-load hold'
-  eventually 'grep -qx 1 /sys/module/nvidia_uvm/refcnt'
+  eventually 'grep -vx 0 /sys/module/nvidia_uvm/refcnt'
   run -1 vm 'rmmod nvidia_uvm'
   says "is in use"
-  vm 'docker exec cdi killall gpu-load'
+  vm 'kill $(pidof gpu-load)'
   eventually 'rmmod nvidia_uvm'
 
   # Another driver takes the free major. With no rule, the spec goes stale and grants nothing.
@@ -75,7 +75,7 @@ teardown() { [[ ${BATS_TEST_COMPLETED:-} ]] || vm 'journalctl -b -n 40 --no-host
   run -0 vm "$METRICS"
   never_says 'container="hook"'
   never_says 'davit_node_problem{'
-  vm 'docker exec handler killall gpu-load'
+  vm 'kill $(pidof gpu-load)'
 
   run -0 vm 'systemd-analyze security --threshold=65 davit-node'
   echo "# ${lines[-1]}" >&3
@@ -129,7 +129,7 @@ teardown() { [[ ${BATS_TEST_COMPLETED:-} ]] || vm 'journalctl -b -n 40 --no-host
   run -0 vm 'docker inspect -f "{{.State.Running}} {{.State.Error}}" cdi'
   [[ $output == "false "*"unresolvable CDI devices"* ]]
   vm 'systemctl unmask davit-refresh.{service,path}; systemctl start davit-refresh; docker start cdi'
-  same "$(vm 'docker exec cdi /tools/look')" "$(only 3 2)"
+  same "$(vm '/opt/tools/look-in cdi')" "$(only 3 2)"
   same "$(vm 'ls /var/lib/davit/drivers /lib/firmware/updates/nvidia | grep ^5' | xargs)" "$NEW_DRIVER $NEW_DRIVER"
 }
 

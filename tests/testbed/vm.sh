@@ -25,7 +25,7 @@ vm_up() {
     -drive "id=root,if=none,format=raw,snapshot=on,file=$GUEST/disk.img" -device nvme,drive=root,serial=root \
     -drive "if=virtio,format=raw,readonly=on,file=$VM/files.img" \
     -device virtio-serial-pci -chardev "pipe,id=shell,path=$VM/shell" -device virtserialport,chardev=shell,name=shell \
-    </dev/null 3>&- || return
+    </dev/null 3>&- 4>&- || return
   vm_await_boot
 }
 
