@@ -55,9 +55,9 @@ settle() { vm 'udevadm settle' && eventually '[[ ! $(systemctl list-jobs --no-le
 look_once() { vm "docker run --rm --network none -v /opt/tools:/tools $* localhost/busybox:1 /tools/look"; }
 
 # The lasting containers: each has the GPU of its position, by another route.
-JOB_NAMES=(hook handler variable cdi)
-declare -gA FLAGS=([hook]="--gpus device=0" [handler]="--runtime davit --gpus device=1"
-  [variable]="--runtime nvidia -e NVIDIA_VISIBLE_DEVICES=2" [cdi]="--device nvidia.com/gpu=3")
+JOB_NAMES=(hook wrapper spec device)
+declare -gA FLAGS=([hook]="--gpus device=0" [wrapper]="--runtime nvidia -e NVIDIA_VISIBLE_DEVICES=1"
+  [spec]="--runtime nvidia-cdi -e NVIDIA_VISIBLE_DEVICES=2" [device]="--device nvidia.com/gpu=3")
 
 start_job() {
   vm "docker run -d --name $1 --restart always --stop-signal KILL --network none -v /opt/tools:/tools ${FLAGS[$1]} \

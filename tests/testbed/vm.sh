@@ -14,7 +14,9 @@ vm_is_up() { [[ -s $VM/pid ]] && grep -qsF "$VM/pid" "/proc/$(<"$VM/pid")/cmdlin
 vm_up() {
   # The kernel has NVMe and ext4 built in, so it needs no initrd.
   local kernel=("$GUEST"/root/boot/vmlinuz-*)
-  local options="root=/dev/nvme0n1 rw console=ttyS0 quiet panic=-1 mitigations=off norandmaps cryptomgr.notests"
+  local options="root=/dev/nvme0n1 rw console=ttyS0 quiet panic=-1 mitigations=off cryptomgr.notests"
+  # The emulator is slow to clear memory, and translates a program again at each new address.
+  options+=" init_on_alloc=0 transparent_hugepage=never norandmaps"
   vm_down
   mkdir -p "$VM"
   mkfifo "$VM"/shell.{in,out}
