@@ -85,9 +85,12 @@ uvm_major() { vm "sed -n 's/ nvidia-uvm\$//p' /proc/devices"; }
 # The guest's command that prints what the agent serves.
 METRICS='{ printf "GET /metrics HTTP/1.0\r\n\r\n" >&4; cat <&4; } 4<>/dev/tcp/127.0.0.1/9400'
 
-# sandboxed SCRIPT: runs it in the guest under the limits of the agent's unit
+# sandboxed SCRIPT: runs it in the guest, in a copy of the agent's unit
 sandboxed() {
   vm "printf %s $(printf %q "$1") >/run/script"'
-    mapfile -t limits < <(sed -n "/^CapabilityBoundingSet/,/^\$/ s/^[A-Z]/--property=&/p" /usr/lib/systemd/system/davit-node.service)
-    systemd-run --quiet --wait --pipe --collect "${limits[@]}" bash /run/script'
+    { sed -E "/^(Exec|Restart|\[Install|WantedBy)/d" /usr/lib/systemd/system/davit-node.service
+      printf "%s\n" Type=oneshot "ExecStart=bash /run/script" StandardOutput=truncate:/run/output
+    } >/run/systemd/system/sandboxed.service
+    trap "cat /run/output" EXIT
+    systemctl start sandboxed 2>/dev/null'
 }
