@@ -3,6 +3,7 @@
 #include "base/file.h"
 #include "host/discover.h"
 #include "host/gpus.h"
+#include "tool/capture_model.h"
 
 namespace davit::sim {
 namespace {
@@ -25,6 +26,8 @@ void record_nvlinks(const Node& node, const davit::Gpu& gpu, Json& entry, String
 void record_mig(const davit::Gpu& gpu, Json& entry, Strings& losses) {
   if (!gpu.mig_enabled.has_value()) return;
   entry["mig-enabled"] = *gpu.mig_enabled;
+  const bool has_four = Model{gpu.name, {}, entry.value("device-id", 0U)}.mig_slices() == 4;
+  if (has_four) entry["mig-slices"] = 4;
   entry["mig"] = Json::array();
   for (const auto& mig : gpu.mig_devices) {
     if (has_substring(mig.profile, "c.")) {
@@ -49,10 +52,15 @@ Json record_gpu(const Node& node, const davit::Gpu& gpu, const Settings& setting
                 {"brand", brand_name(gpu.brand)},
                 {"compute-capability", *gpu.compute_capability}};
   if (gpu.memory_bytes) entry["memory-mib"] = *gpu.memory_bytes >> 20;
+  if (gpu.memory_bytes) entry["reserved-mib"] = static_cast<double>(gpu.reserved_bytes) / kMiB;
+  if (gpu.persistent) entry["persistence"] = *gpu.persistent;
   if (gpu.minor) entry["minor"] = *gpu.minor;
   const auto id = read_value(settings.on_host(concat("sys/bus/pci/devices/", gpu.pci_bus_id, "/device")));
   if (const auto number = parse_number(cut(id, "0x").second, 16)) entry["device-id"] = *number;
-  if (const auto clique = parse_number(cut(gpu.clique, ".").second)) entry["clique"] = *clique;
+  if (const auto clique = parse_number<unsigned>(cut(gpu.clique, ".").second)) {
+    entry["cluster"] = cut(gpu.clique, ".").first;
+    entry["clique"] = *clique;
+  }
   record_place(gpu.place, gpu.pci_bus_id, entry);
   record_nvlinks(node, gpu, entry, losses);
   record_mig(gpu, entry, losses);

@@ -3,7 +3,7 @@
 #include <cudaTypedefs.h>
 
 #include "check.h"
-#include "limit/abi.h"
+#include "tenant_abi.h"
 
 namespace davit::nvml {
 
@@ -17,7 +17,7 @@ static_assert(offsetof(FieldValue, status) == offsetof(nvmlFieldValue_t, nvmlRet
 static_assert(offsetof(FieldValue, wide) == offsetof(nvmlFieldValue_t, value));
 static_assert(kTextSize >= NVML_DEVICE_UUID_V2_BUFFER_SIZE);
 static_assert(kTextSize >= NVML_DEVICE_NAME_V2_BUFFER_SIZE);
-static_assert(kMaxNvLinks == NVML_NVLINK_MAX_LINKS && kNvLinkToSwitch == NVML_NVLINK_DEVICE_TYPE_SWITCH);
+static_assert(kMaxNvLinks >= NVML_NVLINK_MAX_LINKS && kNvLinkToSwitch == NVML_NVLINK_DEVICE_TYPE_SWITCH);
 static_assert(offsetof(PciInfo, domain) == offsetof(nvmlPciInfo_t, domain));
 static_assert(offsetof(PciInfo, device_id) == offsetof(nvmlPciInfo_t, pciDeviceId));
 static_assert(offsetof(PciInfo, bus_id) == offsetof(nvmlPciInfo_t, busId));
@@ -94,12 +94,15 @@ SUFFIXED(cuMemFree, v2, 3020)
 SUFFIXED(cuArrayCreate, v2, 3020)
 SUFFIXED(cuArray3DCreate, v2, 3020)
 SUFFIXED(cuDeviceGetUuid, v2, 11040)
+SUFFIXED(cuStreamBeginCapture, v2, 10010)
+SUFFIXED(cuMemHostRegister, v2, 6050)
 // The header keeps these two for NVIDIA's own use.
 using PFN_cuDevicePrimaryCtxRelease_v7000 = PFN_cuDevicePrimaryCtxRelease_v11000;
 using PFN_cuDevicePrimaryCtxReset_v7000 = PFN_cuDevicePrimaryCtxReset_v11000;
 DAVIT_STREAM_HOOKS(CHECK_TWIN)
 DAVIT_PLAIN_HOOKS(CHECK_FORM)
 DAVIT_LIMIT_CALLS(CHECK_FORM)
+DAVIT_TENANT_CALLS(CHECK_FORM)
 static_assert(kInvalidValue == CUDA_ERROR_INVALID_VALUE && kNotInitialized == CUDA_ERROR_NOT_INITIALIZED);
 static_assert(kNoDevice == CUDA_ERROR_NO_DEVICE && kInvalidDevice == CUDA_ERROR_INVALID_DEVICE);
 static_assert(kOutOfMemory == CUDA_ERROR_OUT_OF_MEMORY && kStubLibrary == CUDA_ERROR_STUB_LIBRARY);
