@@ -78,14 +78,12 @@ teardown() { [[ ${BATS_TEST_COMPLETED:-} ]] || vm 'journalctl -b -n 20 -u "davit
   local major && major=$(uvm_major)
   vm 'cp /mnt/cards-renumbered.yaml /etc/cards.yaml; systemctl enable davit-node
     echo "options nvidia probe_ms=3000" >/etc/modprobe.d/slow.conf'
+  # Docker 26 restarts containers before it has set up its own CDI support, whoever wrote the spec.
+  vm 'install /mnt/dockerd /usr/sbin/'
   vm_reboot
   vm 'rm /etc/modprobe.d/slow.conf'
   [[ $(uvm_major) != "$major" ]]
-  jobs_have 3 0 1
-  # Docker 26 restarts containers before it has set up its own CDI support, whoever wrote the spec.
-  run -0 vm 'docker inspect -f "{{.State.Running}} {{.State.Error}}" device'
-  [[ $output == true* ]] || { says 'could not select device driver "cdi"' && vm 'docker start device'; }
-  same "$(vm '/opt/tools/look-in device')" "$(only 3 2)"
+  jobs_have 3 0 1 2
 
   run -0 vm 'journalctl -b -o cat _PID=1 | grep -oE "(Finished davit-refresh|Starting (containerd|docker))\.service"'
   same "${lines[0]}" "Finished davit-refresh.service"
@@ -132,7 +130,7 @@ teardown() { [[ ${BATS_TEST_COMPLETED:-} ]] || vm 'journalctl -b -n 20 -u "davit
 }
 
 @test "on a kubelet's host the agent loads the driver, makes its nodes and offers the GPUs, unless its unit forbids that" {
-  vm "docker rm -f hook wrapper device; mkdir -p /var/lib/kubelet/device-plugins
+  vm "docker rm -f hook wrapper spec; mkdir -p /var/lib/kubelet/device-plugins
     systemctl mask --runtime davit-refresh; systemctl stop davit-node
     rmmod nvidia_uvm nvidia; rm -r /dev/nvidia* /var/run/cdi/*
     mkdir -p /run/systemd/system/davit-node.service.d
@@ -160,14 +158,14 @@ teardown() { [[ ${BATS_TEST_COMPLETED:-} ]] || vm 'journalctl -b -n 20 -u "davit
 
 @test "a container that needs a CDI spec does not start in a boot that has had no refresh" {
   vm 'systemctl mask --runtime davit-refresh; rm /etc/modprobe.d/broken.conf; modprobe -a nvidia nvidia-uvm'
-  run -1 vm 'docker start spec'
-  says "nvidia.com/gpu=2"
-  vm 'systemctl unmask --runtime davit-refresh; systemctl start davit-refresh; docker start spec'
-  same "$(vm '/opt/tools/look-in spec')" "$(only 2 2)"
+  run -1 vm 'docker start device'
+  says "unresolvable CDI devices"
+  vm 'systemctl unmask --runtime davit-refresh; systemctl start davit-refresh; docker start device'
+  same "$(vm '/opt/tools/look-in device')" "$(only 3 3)"
 }
 
 @test "apt removes davit under a container, which keeps its GPU; Docker then starts as it was, and gives none" {
-  vm 'docker rm -f spec'
+  vm 'docker rm -f device'
   start_job hook
   vm "$APT purge davit"
   jobs_have 0

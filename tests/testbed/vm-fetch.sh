@@ -11,11 +11,12 @@ cd "$GUEST"
 exec 9>fetch.lock
 flock 9
 
+# shellcheck disable=SC2016 # apt expands it
+mirror=$(apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' | sed -n 1p)
+
 # The root has a compiler and the kernel's headers too, so that modules are built in it at the host's speed.
 make_root() {
-  local mirror modules="/usr/lib/modules/*/kernel"
-  # shellcheck disable=SC2016 # apt expands it
-  mirror=$(apt-get indextargets --format '$(REPO_URI)' 'Label: Debian' | sed -n 1p)
+  local modules="/usr/lib/modules/*/kernel"
   rm -rf --one-file-system root ./*.done
   # Most of the kernel's modules are left out, as depmod in the guest would read them all.
   unshare --mount --pid --uts --ipc --fork --kill-child --mount-proc \
@@ -65,6 +66,17 @@ make_modules() {
   rm -r root/tmp/module
 }
 
+# A later Docker than Debian 13's, for a test to upgrade to.
+make_dockerd() {
+  local apt=(apt-get -qq -o "Dir=$PWD/sid" -o "Dir::Etc=/etc/apt" -o "Dir::Etc::sourcelist=$PWD/sid/sources"
+    -o Dir::Etc::sourceparts=- -o APT::Sandbox::User=root)
+  rm -rf sid && mkdir -p sid/var/{lib/apt/lists,cache/apt/archives}/partial
+  echo "deb [signed-by=/usr/share/keyrings/debian-archive-keyring.gpg] ${mirror:-http://deb.debian.org/debian} sid main" >sid/sources
+  (cd sid && "${apt[@]}" update && "${apt[@]}" download docker.io && dpkg -x docker.io_*.deb .)
+  mv sid/usr/sbin/dockerd .
+  rm -r sid
+}
+
 # part NAME RECIPE...: runs make_NAME, unless it was last finished with the same recipe
 part() {
   local recipe
@@ -77,4 +89,5 @@ part() {
 
 part root
 part disk "$(<"$HERE/vm-shell.sh")"
+part dockerd
 part modules "${VM_DRIVERS[@]}" "$(cat "$MODULE_SOURCE"/*)"
