@@ -1,4 +1,5 @@
 # shellcheck shell=bash
+# shellcheck disable=SC2016,SC2034 # the guest's shell expands them, and the tests use the variables
 # What the virtual machine is given, and ways to ask it. These run on the host.
 source "$BATS_TEST_DIRNAME/lib.bash"
 source "$REPO/tests/testbed/vm.sh"
