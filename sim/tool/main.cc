@@ -10,6 +10,7 @@
 #include "tool/board_files.h"
 #include "tool/faults.h"
 #include "tool/kernel.h"
+#include "tool/module.h"
 #include "tool/packages.h"
 #include "tool/profile.h"
 #include "tool/profile_mig.h"
@@ -222,6 +223,7 @@ Command program() {
                up,
                {},
                "PROFILE"},
+              plug_command(),
               {"record", "print this machine's real GPUs as a profile", {}, record},
               {"status", "show a node's state", {root, json}, status},
               {"set", "change a running node",
