@@ -94,6 +94,7 @@ labelled() { local pair && for pair; do grep -qx "nvidia.com/$pair" /var/labels 
 @test "a capture from a container with a MIG device, which may not see the whole GPU's memory, has that device" {
   node h100x8
   davit-sim set --gpu 0 --mig 3g.40gb
+  davit refresh # makes the nodes by which nvidia-smi sees the device
   nvidia-smi -q -x | sed 's/<total>81559 MiB/<total>Insufficient Permissions/' >$FILE
   run -0 node $FILE
   says "the size in its name is taken"
