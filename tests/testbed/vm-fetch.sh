@@ -42,6 +42,9 @@ make_disk() {
     ln -sf /dev/null "$units/$unit"
   done
   rm -f root/usr/lib/systemd/system-generators/*
+  mkdir -p $units/systemd-udev-trigger.service.d
+  printf '%s\n' '[Service]' 'ExecStart=' 'ExecStart=udevadm trigger --action=add -s pci -s module -s block -s virtio -s virtio-ports' \
+    >$units/systemd-udev-trigger.service.d/fewer.conf
   find root/etc/apparmor.d -maxdepth 1 -type f ! -name runc -delete # Docker loads its own profile
   touch root/{etc,var}/.updated
   echo 'DOCKER_OPTS="--bridge=none --iptables=false"' >root/etc/default/docker
@@ -77,6 +80,9 @@ make_dockerd() {
   rm -r sid
 }
 
+# The boxes' images may be made again while the machine runs, so it has its own.
+make_images() { mkdir -p images && TESTBED=$GUEST "$HERE/images.sh"; }
+
 # part NAME RECIPE...: runs make_NAME, unless it was last finished with the same recipe
 part() {
   local recipe
@@ -90,4 +96,5 @@ part() {
 part root
 part disk "$(<"$HERE/vm-shell.sh")"
 part dockerd
+part images "$(<"$HERE/images.sh")"
 part modules "${VM_DRIVERS[@]}" "$(cat "$MODULE_SOURCE"/*)"
