@@ -129,7 +129,7 @@ teardown() { [[ ${BATS_TEST_COMPLETED:-} ]] || vm 'journalctl -b -n 20 -u "davit
   jobs_have 3 0 1 2
 }
 
-@test "on a kubelet's host the agent loads the driver, makes its nodes and offers the GPUs, unless its unit forbids that" {
+@test "on a kubelet's host the agent loads the driver, makes its nodes and writes its CDI spec, unless its unit forbids that" {
   vm "docker rm -f hook wrapper spec; mkdir -p /var/lib/kubelet/device-plugins
     systemctl mask --runtime davit-refresh; systemctl stop davit-node
     rmmod nvidia_uvm nvidia; rm -r /dev/nvidia* /var/run/cdi/*
@@ -139,7 +139,7 @@ teardown() { [[ ${BATS_TEST_COMPLETED:-} ]] || vm 'journalctl -b -n 20 -u "davit
   eventually 'journalctl -u davit-node | grep "kernel module is not loaded.*not permitted"'
   vm 'rm -r /run/systemd/system/davit-node.service.d; systemctl daemon-reload; systemctl restart davit-node'
   eventually "$METRICS | grep '^davit_node_devices.*health=\"healthy\".* 4\$'"
-  vm 'test -c /dev/nvidia-uvm; find /var/lib/kubelet/device-plugins -type s | grep .; grep -l /dev/nvidia3 /var/run/cdi/*'
+  vm 'test -c /dev/nvidia-uvm; grep -l /dev/nvidia3 /var/run/cdi/*'
   run -1 vm 'rmmod nvidia_uvm nvidia'
   says "nvidia is in use"
   vm 'rm -r /var/lib/kubelet'
