@@ -6,7 +6,8 @@ include(cmake/toolchain.cmake)
 
 find_package(nlohmann_json 3.11 REQUIRED)
 find_path(TOML_INCLUDE_DIR toml++/toml.h REQUIRED)
-find_library(YAML_LIBRARY libyaml-cpp.a REQUIRED)
+find_path(BEAST_INCLUDE_DIR boost/beast/http.hpp REQUIRED)
+find_library(LIBYAML libyaml.a REQUIRED)
 
 add_subdirectory(src)
 add_subdirectory(sim)

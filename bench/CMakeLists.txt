@@ -4,7 +4,7 @@ set_target_properties(bench-start PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BI
 
 if(TARGET davit-node)
   add_executable(bench-node node.cc)
-  target_link_libraries(bench-node PRIVATE fake_kubelet)
+  target_link_libraries(bench-node PRIVATE fake_kubelet fake_api_server)
   set_target_properties(bench-node PROPERTIES RUNTIME_OUTPUT_DIRECTORY ${CMAKE_BINARY_DIR}/tests)
 
   add_executable(bench-metrics metrics.cc)

@@ -9,6 +9,7 @@
 #include "base/file.h"
 #include "base/process.h"
 #include "figures.h"
+#include "k8s/fake_api_server.h"
 #include "kubelet/fake_kubelet.h"
 
 namespace davit {
@@ -30,7 +31,7 @@ struct Plugin {
     process.reset();
     kubelet.reset();
     kubelet = std::make_unique<FakeKubelet>(folder);
-    // There is no API server, so davit-node also keeps retrying that.
+    // Unless the settings name an API server, davit-node also keeps retrying that.
     Strings env = {"NODE_NAME=bench", "CONTAINER_DRIVER_ROOT=/", "KUBELET_SOCKET=" + under(folder, "kubelet.sock"),
                    "PATH=" + environment("PATH")};
     for (const auto& setting : split(settings, " ")) env.push_back(setting);
@@ -105,23 +106,71 @@ void measure_idle() {
   }
 }
 
-/// It includes starting the simulator's tool.
-void measure_fault(Plugin& agent) {
+/// The time includes starting the simulator's tool. `prepare` runs before each Xid.
+void measure_fault(Plugin& agent, const char* work, int rounds, const std::function<void(int)>& prepare) {
   const auto is_out = [&] { return !agent.kubelet->next_devices().at(0).healthy; };
-  std::vector<double> times(20);
-  for (auto& time : times) {
-    time = milliseconds_of([&] {
+  std::vector<double> times;
+  for (int round = 0; round < rounds; ++round) {
+    prepare(round);
+    times.push_back(milliseconds_of([&] {
       run({"/usr/bin/davit-sim", "set", "--gpu", "0", "--xid", "48", "--root", "/"});
       while (!is_out()) {
       }
-    });
+    }));
     run({"/usr/bin/davit", "health", "clear", "0"});
     while (is_out()) {
     }
-    std::this_thread::sleep_for(std::chrono::milliseconds(500));
   }
-  std::printf("%-28s %-22s median %9.3f ms, worst %.3f, of %zu\n", "an Xid to the kubelet", "davit-node",
-              quantile(times, 0.5), quantile(times, 1), times.size());
+  std::printf("%-28s %-22s median %9.3f ms, worst %.3f, of %zu\n", work, "davit-node", quantile(times, 0.5),
+              quantile(times, 1), times.size());
+}
+
+void measure_faults(Plugin& agent) {
+  using namespace std::chrono_literals;
+  const auto rest = [](int) { std::this_thread::sleep_for(500ms); };
+  measure_fault(agent, "an Xid to the kubelet", 20, rest);
+
+  k8s::FakeApiServer api;
+  const Path node = "/api/v1/nodes/bench", kubeconfig = under(agent.folder, "kubeconfig");
+  api.call("POST", parent_of(node), {{"metadata", {{"name", "bench"}}}});
+  const auto& server = api.credentials();
+  write_file(kubeconfig + ".crt", server.authority);
+  write_file(kubeconfig, concat("{current-context: c, contexts: [{name: c, context: {cluster: c, user: u}}], ",
+                                "users: [{name: u, user: {token: '", server.token, "'}}], ",
+                                "clusters: [{name: c, cluster: {server: 'https://", server.host, ":", server.port,
+                                "', certificate-authority: ", kubeconfig, ".crt}}]}"));
+  // A GPU's MIG mode changes, while the Xids are about another.
+  write_file(kubeconfig + ".yaml",
+             "{version: v1, mig-configs: {m0: [{devices: [15], mig-enabled: true, "
+             "mig-devices: {1g.10gb: 7}}], m1: [{devices: [15], mig-enabled: false}]}}");
+  const auto usual = std::exchange(
+      agent.settings, concat(agent.settings, " KUBECONFIG=", kubeconfig, " CONFIG_FILE=", kubeconfig, ".yaml"));
+  agent.restart();
+  const auto await_label = [&](const char* key, const char* value) {
+    for (int tries = 0; string_at(api.find(node), {"metadata", "labels", key}) != value; ++tries) {
+      if (tries == 6000) throw Error(concat("the label ", key, " did not become ", value));
+      std::this_thread::sleep_for(10ms);
+    }
+  };
+  await_label("nvidia.com/gpu.count", "16");
+  api.freeze();
+  measure_fault(agent, "  with the API server frozen", 20, rest);
+  api.thaw();
+
+  // Each step of a change starts NVML, so a slow start stretches the change over the Xid.
+  constexpr const char* kState = "nvidia.com/mig.config.state";
+  run({"/usr/bin/davit-sim", "set", "--init-delay-ms", "1000", "--root", "/"});
+  measure_fault(agent, "  during a MIG change", 6, [&](int round) {
+    if (round > 0) await_label(kState, "success");
+    api.call("PATCH", node, {{"metadata", {{"labels", {{"nvidia.com/mig.config", concat("m", round % 2)}}}}}});
+    await_label(kState, "pending");
+    std::this_thread::sleep_for(1500ms + round * 400ms);
+    await_label(kState, "pending");
+  });
+  await_label(kState, "success");
+  run({"/usr/bin/davit-sim", "set", "--init-delay-ms", "0", "--root", "/"});
+  agent.settings = usual;
+  agent.restart();
 }
 
 void measure_tenants(std::vector<Plugin>& plugins, size_t replicas) {
@@ -177,7 +226,7 @@ void measure(std::vector<Plugin>& plugins) {
     });
   }
   measure_idle();
-  measure_fault(plugins[0]);
+  measure_faults(plugins[0]);
   for (const size_t replicas : {6, 63}) measure_tenants(plugins, replicas);
 }
 

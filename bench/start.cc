@@ -17,7 +17,7 @@
 namespace davit {
 namespace {
 
-constexpr std::chrono::seconds kPatience{300};
+constexpr std::chrono::seconds kTimeout{300};
 
 struct Case {
   std::string name;
@@ -39,7 +39,7 @@ struct Case {
 
     std::string must_run(Strings argv, const Strings& env = {}) {
   argv[0] = find_program(argv[0]).value_or(argv[0]);
-  const auto outcome = run(argv, kPatience, env);
+  const auto outcome = run(argv, kTimeout, env);
   if (outcome.status != 0) throw Error(concat(join(argv, " "), " failed: ", outcome.output));
   return outcome.output;
 }
@@ -65,7 +65,7 @@ class Start {
     env.push_back("PATH=" + environment("PATH"));
     auto& create = create_.emplace(Strings{subject_.runtime, "create", "--bundle", bundle_, name_of(bundle_)}, env,
                                    Child::Stderr::kWithOutput);
-    if (create.finish(kPatience) == 0) must_run({subject_.runtime, "start", name_of(bundle_)}, env);
+    if (create.finish(kTimeout) == 0) must_run({subject_.runtime, "start", name_of(bundle_)}, env);
     while (const auto line = create.read_line(std::chrono::seconds(30))) {
       if (*line == "up") return;
       output_ += *line + "\n";
@@ -75,7 +75,7 @@ class Start {
 
   void finish() {
     must_run({"runc", "kill", name_of(bundle_), "USR1"});
-    while (const auto line = create_ ? create_->read_line(kPatience) : std::nullopt) output_ += *line + "\n";
+    while (const auto line = create_ ? create_->read_line(kTimeout) : std::nullopt) output_ += *line + "\n";
     check(subject_, output_);
     must_run({"runc", "delete", "--force", name_of(bundle_)});
     ::umount(root_.c_str());

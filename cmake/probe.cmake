@@ -1,5 +1,5 @@
 # davit-probe runs inside any image, so it needs only an old libc.
-file(GLOB sources CONFIGURE_DEPENDS cmd/davit-probe/*.cc)
+file(GLOB sources CONFIGURE_DEPENDS probe/*.cc cmd/davit-probe/*.cc)
 add_executable(davit-probe ${sources})
 target_include_directories(davit-probe PRIVATE .)
 target_compile_definitions(davit-probe PRIVATE DAVIT_VERSION="${PROJECT_VERSION}")

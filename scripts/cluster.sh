@@ -16,7 +16,7 @@ equip() {
 # chart [HELM_FLAG...]: installs or upgrades the release, with no value left from an earlier call
 chart() {
   box cp helm upgrade --install --reset-values davit "$CHART" --namespace davit --create-namespace \
-    --set image.repository=localhost/davit,image.tag=dev "$@" >/dev/null
+    --set "image.repository=localhost/davit,image.tag=${IMAGE_TAG:-dev}" "$@" >/dev/null
   kc -n davit rollout status daemonset/davit-node --timeout 120s >/dev/null
 }
 

@@ -19,7 +19,7 @@ jq --arg top "$PWD/" --slurpfile unity build/tidy/unity.json '
       | .flags = (.command | sub(" -include [^ ]*/cmake_pch.hxx"; $precompiled)
                   | gsub(" -Winvalid-pch| -Wno-restrict| -Wno-maybe-uninitialized| -Werror| -o .*| -DDAVIT_VERSION=[^ ]*"; ""))
       | .unit = (.file | ltrimstr($top) | if test("^(bench|sim/driver|sim/gpu_)|/main.cc$") then .
-                                           else sub("/[^/]*_test.cc$"; "/tests") | sub("/[^/]*.cc$"; "") end))
+                                           else sub("^src/agent/[^/]*/"; "src/agent/") | sub("/[^/]*_test.cc$"; "/tests") | sub("/[^/]*.cc$"; "") end))
   | unique_by(.file) | group_by([.unit, .flags]) | sort_by(-length) | to_entries
   | map("\($top)build/tidy/\(.value[0].unit | gsub("/"; "-"))-\(.key).cc" as $file
         | {directory: .value[0].directory, $file, command: "\(.value[0].flags) -DDAVIT_VERSION=\\\"0\\\" -c \($file)",

@@ -42,7 +42,7 @@ build_without() {
   [[ $1 != inject/* ]] || sources=("$work"/src/inject/*.cc)
   printf '#include "%s"\n' "${sources[@]}" | grep -v _test.cc >"$work/unit.cc"
   g++ -std=c++20 -w -I"$work/src" -include base/pch.h "$work/unit.cc" "$REPO"/build/src/CMakeFiles/davit-runtime.dir/Unity/*.o \
-    "$REPO/build/src/libdavit_core.a" -lyaml-cpp -static -Wl,--gc-sections,--allow-multiple-definition -o "$work/davit-runtime"
+    "$REPO/build/src/libdavit_core.a" -lyaml -static -Wl,--gc-sections,--allow-multiple-definition -o "$work/davit-runtime"
 }
 
 missed=0

@@ -1,13 +1,13 @@
 # One library of every folder but cmd/; the linker takes from it what each program needs.
 file(GLOB sources CONFIGURE_DEPENDS */*.cc)
-list(FILTER sources EXCLUDE REGEX "_test\\.cc$|/src/(testing|limit)/")
+list(FILTER sources EXCLUDE REGEX "_test\\.cc$|/src/(testing|limit|nvml|probe)/")
 # Only the node agent may need gRPC and OpenSSL.
-set(agent_only "/src/(kubelet|agent|agent/dra|controller)/[^/]*$|/src/cluster/(tls|api_client|watch)[^/]*$")
+set(agent_only "/src/(kubelet|agent|agent/[a-z_]+|controller)/[^/]*$|/src/k8s/(tls|api_client|watch|fake_)[^/]*$")
 list(FILTER sources EXCLUDE REGEX "${agent_only}")
 add_library(davit_core STATIC ${sources})
 target_include_directories(davit_core PUBLIC .)
-target_include_directories(davit_core SYSTEM PRIVATE ${TOML_INCLUDE_DIR})
-target_link_libraries(davit_core PUBLIC nlohmann_json::nlohmann_json ${YAML_LIBRARY})
+target_include_directories(davit_core SYSTEM PRIVATE ${TOML_INCLUDE_DIR} ${BEAST_INCLUDE_DIR})
+target_link_libraries(davit_core PUBLIC nlohmann_json::nlohmann_json ${LIBYAML})
 target_precompile_headers(davit_core PRIVATE base/pch.h)
 compile_by_folder(davit_core)
 # These have loops over gigabytes, or over thousands of choices.
@@ -28,7 +28,7 @@ endfunction()
 add_program(davit nvidia-ctk nvidia-cdi-hook)
 add_program(davit-runtime nvidia-container-cli nvidia-cdi-hook)
 
-file(GLOB sources CONFIGURE_DEPENDS cmd/davit-nvml/*.cc)
+file(GLOB sources CONFIGURE_DEPENDS nvml/*.cc cmd/davit-nvml/*.cc)
 add_executable(davit-nvml ${sources})
 target_include_directories(davit-nvml PRIVATE .)
 target_link_libraries(davit-nvml PRIVATE ${CMAKE_DL_LIBS} pthread)

@@ -215,7 +215,7 @@ Status nvmlEventSetWait_v2(EventSet set, Event* out, unsigned milliseconds) {
   if (!set || !out) return kInvalidArgument;
   const auto news = __atomic_load_n(&state().news, __ATOMIC_ACQUIRE);
   if (const auto status = take_event(subscriptions(set), out); status != kTimeout) return status;
-  const timespec patience{milliseconds / 1000, milliseconds % 1000 * 1'000'000L};
-  syscall(SYS_futex, &state().news, FUTEX_WAIT, news, &patience);
+  const timespec timeout{milliseconds / 1000, milliseconds % 1000 * 1'000'000L};
+  syscall(SYS_futex, &state().news, FUTEX_WAIT, news, &timeout);
   return take_event(subscriptions(set), out);
 }

@@ -13,12 +13,12 @@ void record_place(const PciPlace& place, const std::string& bus_id, Json& entry)
   if (place.numa_node) entry["numa"] = *place.numa_node;
 }
 
-void record_nvlinks(const Node& node, const davit::Gpu& gpu, Json& entry, Strings& losses) {
+void record_nvlinks(const Host& host, const davit::Gpu& gpu, Json& entry, Strings& losses) {
   if (gpu.nvlinks.empty()) return;
   const auto count = std::ranges::count(gpu.nvlinks, gpu.nvlinks[0]);
   entry["nvlinks"] = count;
-  const auto peer = std::ranges::find(node.gpus, gpu.nvlinks[0], &davit::Gpu::pci_bus_id);
-  if (peer != node.gpus.end()) entry["nvlink-peer"] = peer->index;
+  const auto peer = std::ranges::find(host.gpus, gpu.nvlinks[0], &davit::Gpu::pci_bus_id);
+  if (peer != host.gpus.end()) entry["nvlink-peer"] = peer->index;
   if (count < std::ssize(gpu.nvlinks))
     losses.push_back(concat("GPU ", gpu.index, " has NVLinks to several peers, and the profile keeps only the first"));
 }
@@ -41,7 +41,7 @@ void record_mig(const davit::Gpu& gpu, Json& entry, Strings& losses) {
   }
 }
 
-Json record_gpu(const Node& node, const davit::Gpu& gpu, const Settings& settings, Strings& losses) {
+Json record_gpu(const Host& host, const davit::Gpu& gpu, const Settings& settings, Strings& losses) {
   if (!gpu.compute_capability) {
     throw Error(concat("GPU ", gpu.index,
                        " cannot be recorded: ", gpu.problem.empty() ? "NVML does not describe it" : gpu.problem),
@@ -62,7 +62,7 @@ Json record_gpu(const Node& node, const davit::Gpu& gpu, const Settings& setting
     entry["clique"] = *clique;
   }
   record_place(gpu.place, gpu.pci_bus_id, entry);
-  record_nvlinks(node, gpu, entry, losses);
+  record_nvlinks(host, gpu, entry, losses);
   record_mig(gpu, entry, losses);
   return entry;
 }
@@ -70,20 +70,20 @@ Json record_gpu(const Node& node, const davit::Gpu& gpu, const Settings& setting
 }  // namespace
 
 Json record_profile(const Settings& settings, Strings& losses) {
-  const auto node = discover(settings, Freshness::kFresh);
-  if (node.gpus.empty()) throw Error("the driver lists no GPU to record", "find the cause with: davit doctor");
+  const auto host = discover(settings, Freshness::kFresh);
+  if (host.gpus.empty()) throw Error("the driver lists no GPU to record", "find the cause with: davit doctor");
   constexpr const char* kPlatforms[] = {"linux", "wsl", "tegra"};
   Json profile = {{"version", 1},
-                  {"platform", kPlatforms[static_cast<int>(node.platform)]},
-                  {"driver", node.driver.version},
-                  {"cuda", node.driver.cuda_version},
-                  {"open-module", node.driver.open_module == true},
-                  {"imex", node.first_imex_channel.has_value()}};
-  profile["nvswitches"] = std::ranges::count_if(node.devices, [](const DeviceNode& device) {
+                  {"platform", kPlatforms[static_cast<int>(host.platform)]},
+                  {"driver", host.driver.version},
+                  {"cuda", host.driver.cuda_version},
+                  {"open-module", host.driver.open_module == true},
+                  {"imex", host.first_imex_channel.has_value()}};
+  profile["nvswitches"] = std::ranges::count_if(host.devices, [](const DeviceNode& device) {
     return device.role == DeviceNode::Role::kNvSwitch && !device.path.ends_with("ctl");
   });
-  for (const auto& gpu : node.gpus) profile["gpus"].push_back(record_gpu(node, gpu, settings, losses));
-  for (const auto& card : node.rdma_cards) {
+  for (const auto& gpu : host.gpus) profile["gpus"].push_back(record_gpu(host, gpu, settings, losses));
+  for (const auto& card : host.rdma_cards) {
     if (card.place.ancestry.empty()) continue;  // a software device
     profile["rdma"].push_back(Json::object());
     record_place(card.place, {}, profile["rdma"].back());

@@ -1,11 +1,13 @@
 #include "agent/cluster_link.h"
 
-#include "agent/node_patch.h"
+#include "agent/host_view.h"
+#include "agent/node/node_patch.h"
 #include "agent/removal.h"
 #include "base/log.h"
-#include "cluster/backoff.h"
-#include "cluster/event.h"
-#include "cluster/watch.h"
+#include "k8s/backoff.h"
+#include "k8s/event.h"
+#include "k8s/paths.h"
+#include "k8s/watch.h"
 
 namespace davit {
 namespace {
@@ -30,30 +32,29 @@ Json essence_of(const Json& node) {
 
 }  // namespace
 
-ClusterLink::ClusterLink(Names names, const Bell& changed)
-    : names_(std::move(names)), changed_(changed), api_(find_credentials, stop_) {
+ClusterLink::ClusterLink(Names names, const EventFd& changed, std::function<Credentials()> credentials)
+    : names_(std::move(names)), changed_(changed), credentials_(std::move(credentials)), api_(credentials_, stop_) {
   threads_.emplace_back([this] {
-    follow_object("/api/v1/nodes", names_.node, [this](const Json& node) {
+    watch_object(k8s::paths::nodes(), names_.node, [this](const Json& node) {
       node_ = essence_of(node);
-      troubles_["absent"] = node.is_null() ? concat("there is no Node called ", names_.node, "; check NODE_NAME") : "";
+      problems_["absent"] = node.is_null() ? concat("there is no Node called ", names_.node, "; check NODE_NAME") : "";
     });
   });
-  if (!names_.config_map.empty()) follow_config_map(names_.config_map, configs_);
+  if (!names_.config_map.empty()) watch_config_map(names_.config_map, configs_);
   if (names_.mig_config_map.empty()) mig_configs_ = Json::object();
-  if (!names_.mig_config_map.empty()) follow_config_map(names_.mig_config_map, mig_configs_);
+  if (!names_.mig_config_map.empty()) watch_config_map(names_.mig_config_map, mig_configs_);
   threads_.emplace_back([this] { write_changes(); });
-  threads_.emplace_back([this] { run_errands(); });
 }
 
-void ClusterLink::follow_config_map(const std::string& name, Json& data) {
+void ClusterLink::watch_config_map(const std::string& name, Json& data) {
   threads_.emplace_back([this, &name, &data] {
-    follow_object(concat("/api/v1/namespaces/", names_.name_space, "/configmaps"), name,
-                  [&](const Json& map) { data = map.is_null() ? Json(false) : map.value("data", Json::object()); });
+    watch_object(k8s::paths::config_maps(names_.name_space), name,
+                 [&](const Json& map) { data = map.is_null() ? Json(false) : map.value("data", Json::object()); });
   });
 }
 
 ClusterLink::~ClusterLink() {
-  stop_.ring();
+  stop_.notify();
   update([] {});
 }
 
@@ -64,30 +65,31 @@ void ClusterLink::update(const std::function<void()>& change) {
   work_.notify_all();
 }
 
-void ClusterLink::follow_object(const std::string& collection, const std::string& name,
-                                const std::function<void(const Json&)>& store) {
-  follow(api_, {.collection = collection,
-                .name = name,
-                .on_object =
-                    [&](const Json& object) {
-                      update([&] { store(object); });
-                      changed_.ring();
-                    },
-                .on_trouble = [&](const std::string& trouble) { note_trouble(collection + name, trouble); },
-                .pause = [&](auto wait) { return !stop_.wait(wait); }});
+void ClusterLink::watch_object(const std::string& collection, const std::string& name,
+                               const std::function<void(const Json&)>& store) {
+  enter_pod_root();
+  run_watch(api_, {.collection = collection,
+                   .name = name,
+                   .on_object =
+                       [&](const Json& object) {
+                         update([&] { store(object); });
+                         changed_.notify();
+                       },
+                   .on_problem = [&](const std::string& problem) { note_problem(collection + name, problem); },
+                   .pause = [&](auto wait) { return !stop_.wait(wait); }});
 }
 
-void ClusterLink::note_trouble(const std::string& source, const std::string& trouble) {
+void ClusterLink::note_problem(const std::string& source, const std::string& problem) {
   const std::lock_guard lock(mutex_);
-  if (std::exchange(troubles_[source], trouble) != trouble) changed_.ring();
+  if (std::exchange(problems_[source], problem) != problem) changed_.notify();
 }
 
 ClusterLink::View ClusterLink::view() const {
   const std::lock_guard lock(mutex_);
   View view{at(node_, {"metadata", "labels"}), configs_, {}, mig_configs_, node_};
   if (!node_.is_null() && view.labels.is_null()) view.labels = Json::object();
-  for (const auto& [source, trouble] : troubles_) {
-    if (view.trouble.empty()) view.trouble = trouble;
+  for (const auto& [source, problem] : problems_) {
+    if (view.problem.empty()) view.problem = problem;
   }
   return view;
 }
@@ -119,77 +121,42 @@ void ClusterLink::announce_about(const Json& subject, const std::string& reason,
   });
 }
 
-void ClusterLink::flush(std::chrono::seconds patience) {
+void ClusterLink::flush(std::chrono::seconds timeout) {
   std::unique_lock lock(mutex_);
-  work_.wait_for(lock, patience, [&] { return !dirty_ && !writing_; });
+  work_.wait_for(lock, timeout, [&] { return !dirty_ && !writing_; });
 }
 
-void ClusterLink::run_errands() {
-  for (std::unique_lock lock(mutex_); !stop_.is_rung(); lock.lock()) {
-    work_.wait(lock, [&] { return !errands_.empty() || stop_.is_rung(); });
-    auto errands = std::exchange(errands_, {});
-    lock.unlock();
-    for (auto& errand : errands) errand();
-  }
-}
-
-Json ClusterLink::on_errand(std::function<Json()> action, std::chrono::seconds patience) {
-  // One that nobody waits for any more is dropped, or a silent server would let them pile up.
-  const auto deadline = std::chrono::steady_clock::now() + patience;
-  const auto give_up = []() -> Json { throw Error("the API server does not answer", "davit tries again by itself"); };
-  std::packaged_task<Json()> errand([action = std::move(action), deadline, give_up] {
-    return std::chrono::steady_clock::now() < deadline ? action() : give_up();
-  });
-  auto answer = errand.get_future();
-  update([&] { errands_.push_back(std::move(errand)); });
-  return answer.wait_until(deadline) == std::future_status::ready ? answer.get() : give_up();
-}
-
-Json ClusterLink::call(const std::string& method, const std::string& path, const Json& body) {
-  return on_errand([=, this] { return api_.call(method, path, body, std::chrono::seconds(5)); },
-                   std::chrono::seconds(6));
-}
-
-std::jthread ClusterLink::spawn(std::function<void(ApiClient&, const Bell&)> work) {
-  const auto thread = std::make_shared<std::jthread>();
-  const auto run = [this, work = std::move(work)](const std::stop_token& token) {
-    const Bell stop;
-    const std::stop_callback ring(token, [&] { stop.ring(); });
-    ApiClient api(find_credentials, stop, &api_);
+std::jthread ClusterLink::spawn(std::function<void(ApiClient&, const EventFd&)> work) {
+  return std::jthread([this, work = std::move(work)](const std::stop_token& token) {
+    enter_pod_root();
+    const EventFd stop;
+    const std::stop_callback notify(token, [&] { stop.notify(); });
+    ApiClient api(credentials_, stop, &api_);
     work(api, stop);
-  };
-  on_errand(
-      [thread, run] {
-        *thread = std::jthread(run);
-        return Json();
-      },
-      std::chrono::minutes(1));
-  return std::move(*thread);
+  });
 }
 
 Json ClusterLink::get(const std::string& path) {
+  Json object;
   try {
-    return call("GET", path);
+    run_in_pod_root([&] { object = api_.call("GET", path, {}, std::chrono::seconds(5)); });
   } catch (const ApiError& error) {
     if (error.status != 404) throw;
-    return {};
   }
+  return object;
 }
 
 bool ClusterLink::is_being_removed(const std::string& daemon_set) {
-  try {
-    const auto ask = [this, daemon_set] { return Json(davit::is_being_removed(api_, names_.name_space, daemon_set)); };
-    return on_errand(ask, std::chrono::seconds(4)) == true;
-  } catch (const Error&) {
-    return false;
-  }
+  bool answer = false;
+  run_in_pod_root([&] { answer = davit::is_being_removed(api_, names_.name_space, daemon_set); });
+  return answer;
 }
 
 bool ClusterLink::patch_node(const Json& patch, std::string_view part) {
   if (patch.is_null()) return false;
   const bool has_conditions = !at(patch, {"status", "conditions"}).is_null();
   const auto patched = essence_of(
-      api_.call(has_conditions ? kStrategicPatch : "PATCH", concat("/api/v1/nodes/", names_.node, part), patch));
+      api_.call(has_conditions ? kStrategicPatch : "PATCH", concat(k8s::paths::node(names_.node), part), patch));
   update([&] {
     // The watch may already have brought something newer.
     if (at(node_, {"metadata", "resourceVersion"}) == patch["metadata"]["resourceVersion"]) node_ = patched;
@@ -198,6 +165,7 @@ bool ClusterLink::patch_node(const Json& patch, std::string_view part) {
 }
 
 void ClusterLink::write_changes() {
+  enter_pod_root();
   Backoff backoff;
   int streak = 0;
   auto last_write = std::chrono::steady_clock::now();
@@ -205,7 +173,7 @@ void ClusterLink::write_changes() {
     std::unique_lock lock(mutex_);
     writing_ = false;
     work_.notify_all();
-    work_.wait(lock, [&] { return dirty_ || stop_.is_rung(); });
+    work_.wait(lock, [&] { return dirty_ || stop_.is_set(); });
     dirty_ = false;
     writing_ = true;
     const auto node = node_;
@@ -219,11 +187,11 @@ void ClusterLink::write_changes() {
     const auto attempt = [&](const std::string& what, const std::function<void()>& write) {
       try {
         write();
-        note_trouble(what, {});
+        note_problem(what, {});
       } catch (const Error& error) {
         // A conflict only means that the watch is about to bring a newer Node.
         const bool conflict = api_status(error) == 409;
-        if (!conflict) note_trouble(what, concat("cannot write ", what, ": ", one_line(error)));
+        if (!conflict) note_problem(what, concat("cannot write ", what, ": ", one_line(error)));
         wait = std::max(wait, conflict && ++streak <= kPromptWrites ? jittered(std::chrono::milliseconds(100))
                                                                     : backoff.next(retry_after(error)));
         update([] {});

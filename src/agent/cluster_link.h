@@ -5,8 +5,8 @@
 #include <future>
 #include <thread>
 
-#include "agent/labels.h"
-#include "cluster/api_client.h"
+#include "agent/node/labels.h"
+#include "k8s/api_client.h"
 
 namespace davit {
 
@@ -25,13 +25,13 @@ class ClusterLink {
   struct View {
     Json labels;
     Json configs;  ///< the ConfigMap's data; false if there is no such ConfigMap
-    std::string trouble;
+    std::string problem;
     Json mig_configs = {};  ///< the same for the MIG configurations; empty if no ConfigMap is named
     Json node = {};         ///< only its metadata, spec and the parts of its status that davit writes
   };
 
-  /// Rings `changed` when the view changes.
-  ClusterLink(Names names, const Bell& changed);
+  /// Sets `changed` when the view changes.
+  ClusterLink(Names names, const EventFd& changed, std::function<Credentials()> credentials);
   ~ClusterLink();
 
   View view() const;
@@ -50,20 +50,17 @@ class ClusterLink {
   /// Keeps a condition of the Node at that status, reason and message; null removes it.
   void set_condition(const std::string& type, const Json& condition);
 
-  /// One request, as ApiClient::call, from any thread.
-  Json call(const std::string& method, const std::string& path, const Json& body = {});
-
-  /// Starts a thread that can see the credentials. `work` must return once the bell is rung, which it is when the
+  /// Starts a thread that can see the credentials. `work` must return once `stop` is set, which it is when the
   /// returned thread is destroyed.
-  std::jthread spawn(std::function<void(ApiClient&, const Bell& stop)> work);
+  std::jthread spawn(std::function<void(ApiClient&, const EventFd& stop)> work);
 
   const Names& names() const { return names_; }
 
-  /// An object; null if there is none.
+  /// An object; null if there is none. It can take five seconds, so it is not for the loop's thread.
   Json get(const std::string& path);
 
-  /// Waits until all that was published and announced is written, for `patience` at most.
-  void flush(std::chrono::seconds patience);
+  /// Waits until all that was published and announced is written, for `timeout` at most.
+  void flush(std::chrono::seconds timeout);
 
   /// Whether that DaemonSet is being deleted.
   bool is_being_removed(const std::string& daemon_set);
@@ -71,20 +68,18 @@ class ClusterLink {
   const ApiClient& api() const { return api_; }
 
  private:
-  void follow_object(const std::string& collection, const std::string& name,
-                     const std::function<void(const Json&)>& store);
-  void note_trouble(const std::string& source, const std::string& trouble);
-  void follow_config_map(const std::string& name, Json& data);
+  void watch_object(const std::string& collection, const std::string& name,
+                    const std::function<void(const Json&)>& store);
+  void note_problem(const std::string& source, const std::string& problem);
+  void watch_config_map(const std::string& name, Json& data);
   void write_changes();
-  void run_errands();
-  /// On a thread that can see the credentials, which the caller's cannot.
-  Json on_errand(std::function<Json()> action, std::chrono::seconds patience);
   bool patch_node(const Json& patch, std::string_view part = {});
   void update(const std::function<void()>& change);
 
   const Names names_;
-  const Bell& changed_;
-  Bell stop_;
+  const EventFd& changed_;
+  const std::function<Credentials()> credentials_;
+  EventFd stop_;
   ApiClient api_;
 
   mutable std::mutex mutex_;
@@ -92,7 +87,7 @@ class ClusterLink {
   Json node_;
   Json configs_;
   Json mig_configs_;
-  std::map<std::string, std::string> troubles_;
+  std::map<std::string, std::string> problems_;
   struct Wanted {
     Labels labels;
     bool taint;
@@ -104,7 +99,6 @@ class ClusterLink {
   std::deque<Json> events_;
   bool dirty_ = false;
   bool writing_ = false;
-  std::deque<std::packaged_task<Json()>> errands_;
   std::vector<std::jthread> threads_;
 };
 

@@ -2,9 +2,7 @@
 
 #include <variant>
 
-#include "agent/dra/dra.h"
-#include "agent/exporter.h"
-#include "agent/upkeep.h"
+#include "agent/exporter/exporter.h"
 #include "base/yaml.h"
 #include "health/watcher.h"
 #include "sharing/mig_config.h"
@@ -98,7 +96,11 @@ std::string resource_in(const Value& value) {
   return "nvidia.com/" + name;
 }
 
-/// Keys that a part of the agent reads for itself.
+void check_repair_config(const Value& section) { read_maintenance_config(section, {Json(), {}}); }
+void check_driver_config(const Value& section) { read_maintenance_config({Json(), {}}, section); }
+void check_dra_config(const Value& section) { read_dra_config(section); }
+
+/// An object under `davit`, which a flag can overlay.
 struct ConfigSection {
   const char* name;
   Json Config::*member;
@@ -275,6 +277,9 @@ Config read_config(std::string_view text, const std::string& source, const Argum
     overlay(config.*section.member, parse_yaml(arguments.value(flag), "--" + flag));
     section.check({config.*section.member, section.name});
   }
+  config.sample_interval = HealthPolicy::read({config.health, "health"}).interval;
+  config.maintenance = read_maintenance_config({config.repair, "repair"}, {config.driver, "driver"});
+  config.dra_config = read_dra_config({config.dra, "davit.dra"});
   if (config.strategies.empty() || (contains(config.strategies, "devices") && config.strategies.size() > 1)) {
     throw BadInput(concat(source, ": deviceListStrategy cannot be ", quote(join(config.strategies, ","))),
                    "name at least one strategy, and `devices` only on its own");

@@ -2,9 +2,11 @@
 
 // The configuration of NVIDIA's device plugin and feature discovery, with davit's own keys under `davit`.
 
+#include "agent/dra/dra_config.h"
 #include "base/command.h"
 #include "base/json.h"
 #include "base/path.h"
+#include "maintenance/config.h"
 
 namespace davit {
 
@@ -76,12 +78,17 @@ struct Config {
   bool install_handlers = false;
   bool probe = false;
 
-  /// Each is an object that its part of the agent reads.
+  /// The sections under `davit`, as they were written.
   Json health = Json::object();
   Json repair = Json::object();
   Json driver = Json::object();
   Json metrics = Json::object();
   Json dra = Json::object();
+
+  /// What those sections say.
+  std::chrono::milliseconds sample_interval{};
+  MaintenanceConfig maintenance;
+  DraConfig dra_config;
 
   Strings warnings;  ///< of keys that have no effect
 };

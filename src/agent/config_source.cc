@@ -1,7 +1,6 @@
 #include "agent/config_source.h"
 
 #include "base/file.h"
-#include "base/state_file.h"
 
 namespace davit {
 namespace {
@@ -11,9 +10,8 @@ constexpr int kFormat = 1;
 }  // namespace
 
 ConfigSource::ConfigSource(const Arguments& arguments, Path file, Path memory)
-    : arguments_(arguments), file_(std::move(file)), memory_(std::move(memory)) {
-  state_ = read_state(memory_, kFormat);
-  if (state_.is_null()) state_ = {{"format", kFormat}};
+    : arguments_(arguments), file_(std::move(file)), memory_(std::move(memory), kFormat, Durability::kUnsynced) {
+  if (!memory_.path().empty()) state_ = memory_.read().value_or(state_);
   if (!labels().is_object()) state_.erase("labels");
   // What another ConfigMap or file said is no guide to this one.
   const auto origin = concat(arguments.value("config-map"), " ", arguments.value("config-file"));
@@ -70,7 +68,7 @@ bool ConfigSource::update(const ClusterLink::View& view) {
   }
   is_unsaved_ |= std::exchange(state_, state) != state;
   try {
-    if (is_unsaved_) write_state(memory_, kFormat, to_text(state_), Durability::kUnsynced);
+    if (is_unsaved_ && !memory_.path().empty()) memory_.write(state_);
     is_unsaved_ = false;
   } catch (const Error& error) {
     if (fault_.empty()) fault_ = one_line(error);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "agent/cluster_link.h"
+#include "base/state_file.h"
 
 namespace davit {
 
@@ -8,7 +9,7 @@ namespace davit {
 /// needs neither the API server nor a configuration that is good at that moment.
 class ConfigSource {
  public:
-  /// `file` is --config-file as this thread can open it.
+  /// `file` is --config-file as this thread can open it. With no `memory`, nothing is kept on disk.
   ConfigSource(const Arguments& arguments, Path file, Path memory);
 
   /// Returns whether another configuration came into force.
@@ -28,8 +29,8 @@ class ConfigSource {
 
   const Arguments& arguments_;
   Path file_;
-  Path memory_;
-  Json state_;
+  StateFile<Json> memory_;
+  Json state_ = Json::object();
   std::optional<Config> config_;
   std::string fault_;
   bool is_unsaved_ = false;

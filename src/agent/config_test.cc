@@ -1,7 +1,7 @@
 #include "agent/config.h"
 
 #include "agent/config_source.h"
-#include "agent/strategy.h"
+#include "agent/device_plugin/strategy.h"
 #include "testing/scratch.h"
 
 namespace davit {

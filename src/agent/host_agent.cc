@@ -1,130 +1,99 @@
-#include <malloc.h>
-#include <poll.h>
-
-#include "agent/cap_police.h"
-#include "agent/exporter.h"
-#include "agent/inventory.h"
-#include "base/file.h"
-#include "base/log.h"
-#include "health/watcher.h"
-#include "usage/latency.h"
+#include "agent/agent.h"
+#include "agent/config_source.h"
+#include "agent/sharing/cap_enforcer.h"
+#include "base/logger.h"
 
 namespace davit {
 namespace {
 
-/// Watches and shows the GPUs of a host, and offers them to nobody.
-class HostAgent {
+class HostObserver : public Observer {
  public:
-  explicit HostAgent(const Arguments& arguments) : arguments_(arguments), exporter_(arguments, monitor_, nullptr) {
-    if (const auto fault = std::exchange(settings_.fault, {})) tell("BadHostConfig", one_line(*fault));
-    follow_config();
-    log_line("info", "no node is named, so it watches this host and serves no kubelet");
+  HostObserver(const Shared& shared, Settings settings)
+      : shared_(shared),
+        settings_(std::move(settings)),
+        source_(shared.arguments, shared.arguments.value("config-file"), {}) {
+    if (const auto fault = std::exchange(settings_.fault, {})) shared.problems.set("BadHostConfig", one_line(*fault));
+    source_.update({});
+    // A host has no last good configuration to fall back on, and somebody is watching it start.
+    if (!source_.config()) throw BadInput(source_.fault());
+    shared.status.config = source_.name();
   }
 
-  void run(const Bell& stop, const Bell& reload) {
-    while (!stop.is_rung()) {
-      wake_.clear();
-      if (reload.is_rung()) inventory_.expire();
-      reload.clear();
-      attempt("BadConfig", [this] { follow_config(); });
-      status_.ready = attempt("AgentFailed", [this] { step(); });
-      for (const auto& [reason, message] : exporter_.problems()) tell(reason, message);
-      status_.updated = std::chrono::steady_clock::now();
-      exporter_.show(status_);
-      pollfd waits[] = {{wake_.fd(), POLLIN, 0}, {stop.fd(), POLLIN, 0}, {reload.fd(), POLLIN, 0}};
-      ::poll(waits, std::size(waits), 5000);
+  std::optional<Context> observe() override {
+    if (source_.update({})) {
+      ++config_revision_;
+      shared_.gpus.expire(false);
     }
+    shared_.problems.set("BadConfig", source_.fault());
+    Context context;
+    context.config = source_.config().value_or(Config());
+    context.settings = with_config(settings_, context.config);
+    static_cast<GpuState&>(context) = shared_.gpus.observe(context.config, context.settings, {});
+    context.revision += config_revision_;
+    report_gpu_state(context, shared_, "watching");
+    return context;
   }
 
  private:
-  static void log_line(std::string_view level, const std::string& message) {
-    std::fputs(concat(timestamp(), " ", level, " ", printable(message), "\n").c_str(), stderr);
-  }
+  const Shared shared_;
+  Settings settings_;
+  ConfigSource source_;
+  uint64_t config_revision_ = 0;
+};
 
-  /// An empty message ends the problem.
-  void tell(const std::string& reason, const std::string& message) {
-    if (message.empty()) {
-      if (status_.problems.erase(reason)) log_line("info", reason + " is over");
-    } else if (std::exchange(status_.problems[reason], message) != message) {
-      log_line("warning", concat(reason, ": ", message));
-    }
-  }
-
-  bool attempt(const std::string& reason, const std::function<void()>& action) {
-    std::string fault;
-    try {
-      action();
-    } catch (const Error& error) {
-      fault = one_line(error);
-    }
-    tell(reason, fault);
-    return fault.empty();
-  }
-
-  void follow_config() {
-    const auto path = status_.config = arguments_.value("config-file");
-    const auto text = path.empty() ? std::optional<std::string>("") : read_file(path, kMaxConfigBytes);
-    if (!text) throw BadInput("there is no file " + path, "correct --config-file");
-    if (text == config_text_) return;
-    config_ = read_config(*text, path, arguments_);
-    config_text_ = text;
-    inventory_.expire();
-  }
-
-  void step() {
-    const Stopwatch stopwatch(Operation::kTurn);
-    auto settings = settings_;
-    if (!config_.driver_root.empty()) settings.driver_root = config_.driver_root;
-    if (!config_.dev_root.empty()) settings.dev_root = config_.dev_root;
-    const bool is_new = inventory_.update(settings, config_.interval);
-    if (is_new) ::malloc_trim(0);
-    tell("DriverProblem", inventory_.problem());
-    const auto* node = inventory_.node() ? &*inventory_.node() : nullptr;
-    status_.state = inventory_.is_live() ? "watching" : inventory_.problem().empty() ? "no-gpu" : "waiting-for-driver";
-    status_.driver = node ? node->driver.version : "";
-    health_.follow(node, inventory_.is_live(), config_.health, settings);
-    tell("HealthUnsure", health_.problem());
-    log_verdicts();
-    exporter_.follow({node, inventory_.is_live(), is_new, config_, settings, {}, health_.report(), {}});
-    for (const auto& offence : police_.check(*exporter_.snapshot(), limits_set_by_hook(), config_.end_offenders))
-      log_line("warning", concat("OverGpuMemoryCap: ", offence.owner.container, ": ", offence.message));
-  }
-
-  void log_verdicts() {
-    const auto& verdicts = health_.report().verdicts;
+/// On a host the log stands in for a cluster's events.
+class HealthLog : public Reconciler {
+ public:
+  Requeue reconcile(const Context& context) override {
+    const auto& verdicts = context.health.verdicts;
     for (const auto& verdict : verdicts) {
       if (contains(logged_, verdict)) continue;
-      log_line("warning",
-               concat(verdict.device, " ", name_of(verdict.action), ": ", verdict.cause, "; ", verdict.next_step));
+      log_warning(concat(verdict.device, " ", name_of(verdict.action), ": ", verdict.cause, "; ", verdict.next_step));
     }
     for (const auto& verdict : std::exchange(logged_, verdicts)) {
       const auto is_same = [&](const Verdict& other) {
         return other.device == verdict.device && other.signal == verdict.signal;
       };
-      if (std::ranges::none_of(verdicts, is_same))
-        log_line("info", concat(verdict.device, ": ", verdict.signal, " is over"));
+      if (std::ranges::none_of(verdicts, is_same)) log_info(concat(verdict.device, ": ", verdict.signal, " is over"));
     }
+    return {};
   }
 
-  const Arguments& arguments_;
-  Settings settings_ = load_settings();
-  Bell wake_;
-  Monitor monitor_{[this] { wake_.ring(); }};
-  Exporter exporter_;
-  HealthWatcher health_{monitor_, [this] { wake_.ring(); }};
-  Inventory inventory_{[this] { wake_.ring(); }};
-  std::optional<std::string> config_text_;
-  Config config_;
-  Status status_;
+ private:
   Verdicts logged_;
-  CapPolice police_;
+};
+
+class HostAgent : public Agent {
+ public:
+  HostAgent(const Arguments& arguments, const Environment& environment)
+      : gpus_(environment.gpus(faults_, wake_)),
+        shared_{arguments, wake_, problems_, status_, faults_, *gpus_},
+        exporter_(arguments, gpus_->monitor(), nullptr, problems_),
+        observer_(shared_, environment.settings()) {
+    log_info("no node is named, so it watches this host and serves no kubelet");
+  }
+
+  void run(const EventFd& stop, const EventFd& reload) override { loop_.run(stop, reload); }
+  const Status& step() override { return loop_.step(), status_; }
+
+ private:
+  const EventFd wake_;
+  Problems problems_{nullptr};
+  Status status_;
+  FaultFeed faults_;
+  const std::unique_ptr<GpuObserver> gpus_;
+  const Shared shared_;
+  Exporter exporter_;
+  HostObserver observer_;
+  HealthLog health_log_;
+  CapEnforcer caps_{exporter_, nullptr, {}};
+  Loop loop_{shared_, observer_, {{"health", health_log_}, {"metrics", exporter_}, {"caps", caps_}}, exporter_};
 };
 
 }  // namespace
 
-void run_host_agent(const Arguments& arguments, const Bell& stop, const Bell& reload) {
-  if (arguments.has("host-root")) throw BadInput("--host-root is for a pod, but no node is named", "set NODE_NAME");
-  HostAgent(arguments).run(stop, reload);
+std::unique_ptr<Agent> make_host_agent(const Arguments& arguments, const Environment& environment) {
+  return std::make_unique<HostAgent>(arguments, environment);
 }
 
 }  // namespace davit

@@ -6,6 +6,8 @@
 #include <sys/statvfs.h>
 #include <unistd.h>
 
+#include <future>
+
 #include "base/error.h"
 #include "base/file.h"
 #include "base/process.h"
@@ -14,6 +16,16 @@
 
 namespace davit {
 namespace {
+
+struct Pod {
+  Fd root;  ///< false outside a pod
+  Path programs;
+};
+
+Pod& pod() {
+  static Pod pod;
+  return pod;
+}
 
 bool is_same_content(const Path& a, const Path& b) {
   const Fd left = Fd::open(a, O_RDONLY);
@@ -43,31 +55,43 @@ void copy_program(const Path& source, const Path& target) {
 
 }  // namespace
 
-HostView::HostView(const Path& host_root) : own_folder_(parent_of(own_program())) {
+void enter_host_root(const Path& host_root) {
   if (host_root.empty() || normalized(host_root) == "/") return;
-  pod_root_ = Fd::open("/", O_PATH);
-  if (::unshare(CLONE_FS) != 0 || ::chroot(host_root.c_str()) != 0 || ::chdir("/") != 0) {
+  pod() = {Fd::open("/", O_PATH), parent_of(own_program())};
+  if (::chroot(host_root.c_str()) != 0 || ::chdir("/") != 0) {
     throw Error(os_error("enter", host_root).what(), "mount the host's root there, in a privileged pod");
   }
   if (!exists("/proc/self/exe")) throw Error("the host's /proc does not show this process", "give the pod hostPID");
 }
 
-Path HostView::in_pod(const Path& path) const { return is_pod() ? under(pod_root_.proc_path(), path) : path; }
+void enter_pod_root() {
+  if (pod().root && (::unshare(CLONE_FS) != 0 || ::fchdir(pod().root.get()) != 0 || ::chroot(".") != 0))
+    throw os_error("enter", "the pod's root");
+}
 
-void HostView::install_programs(const Path& folder) const {
-  if (!is_pod()) return;
+void run_in_pod_root(const std::function<void()>& action) {
+  std::async(std::launch::async, [&] {
+    enter_pod_root();
+    action();
+  }).get();
+}
+
+Path in_pod(const Path& path) { return pod().root ? under(pod().root.proc_path(), path) : path; }
+
+void install_programs(const Path& folder) {
+  if (!pod().root) return;
   make_folders(folder);
   if (struct statvfs filesystem{}; ::statvfs(folder.c_str(), &filesystem) == 0 && (filesystem.f_flag & ST_NOEXEC)) {
     throw Error(concat(folder, " is on a noexec filesystem"), "set the chart's hostFolder to one that allows programs");
   }
   for (const auto* name : {"davit-nvml", "davit-probe", "davit-runtime", "davit"}) {
-    copy_program(in_pod(under(own_folder_, name)), under(folder, name));
+    copy_program(in_pod(under(pod().programs, name)), under(folder, name));
   }
   for (const auto* name : {"davit-runtime.nvidia", "davit-runtime.cdi"}) {
     const auto link = under(folder, name);
     if (::symlink("davit-runtime", link.c_str()) != 0 && errno != EEXIST) throw os_error("install", link);
   }
-  copy_program(in_pod(concat(parent_of(own_folder_), "/lib/davit/", limit::kLibraryName)),
+  copy_program(in_pod(concat(parent_of(pod().programs), "/lib/davit/", limit::kLibraryName)),
                under(folder, limit::kLibraryName));
   use_programs_in(folder);
 }

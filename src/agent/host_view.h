@@ -1,29 +1,29 @@
 #pragma once
 
-#include "base/fd.h"
+// An agent in a pod sees the node as the host's own programs do, so that every path that it finds is one that the
+// container runtime can use, and it shares their cache and store. Every thread is in the host's root, unless it asks
+// for the pod's by name. Outside a pod the two are the same.
+
+#include <functional>
+
+#include "base/path.h"
 
 namespace davit {
 
-/// Lets an agent in a pod see the node as the host's own programs do, so that every path that it finds is one that the
-/// container runtime can use, and it shares their cache and store.
-class HostView {
- public:
-  /// Makes `host_root` the root of this thread and of those that it starts. Threads that already run keep the pod's
-  /// credentials and name servers. An empty `host_root` means that this is the host.
-  explicit HostView(const Path& host_root);
+/// Moves the whole process. It must be called before any thread starts; an empty `host_root` does nothing.
+void enter_host_root(const Path& host_root);
 
-  /// How this thread can name a file of the pod.
-  Path in_pod(const Path& path) const;
+/// Moves the calling thread for good, to where the pod's credentials and name servers are.
+void enter_pod_root();
 
-  /// Copies the programs that the host must run into `folder`, and uses them from there. They are replaced whole and
-  /// never removed, as containers outlive the agent. On a host, the installed ones serve.
-  void install_programs(const Path& folder) const;
+/// Runs `action` on a thread in the pod's root, and waits for it.
+void run_in_pod_root(const std::function<void()>& action);
 
-  bool is_pod() const { return static_cast<bool>(pod_root_); }
+/// How a thread in the host's root can name a file of the pod.
+Path in_pod(const Path& path);
 
- private:
-  Fd pod_root_;
-  Path own_folder_;
-};
+/// Copies the programs that the host must run into `folder`, and uses them from there. They are replaced whole and
+/// never removed, as containers outlive the agent. On a host, the installed ones serve.
+void install_programs(const Path& folder);
 
 }  // namespace davit

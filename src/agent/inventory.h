@@ -3,12 +3,12 @@
 #include <future>
 #include <thread>
 
-#include "agent/machine.h"
+#include "agent/node/machine.h"
 #include "inject/refresh.h"
 
 namespace davit {
 
-/// Keeps the agent's Node current. The driver is asked when its fingerprint changes and at an interval, by a child that
+/// Keeps the agent's Host current. The driver is asked when its fingerprint changes and at an interval, by a child that
 /// ends at once. While GPUs are being served its answer is not waited for, as a GPU may hang.
 class Inventory {
  public:
@@ -28,7 +28,7 @@ class Inventory {
   }
 
   /// GPUs that have lost their driver stay in it, with a problem.
-  const std::optional<Node>& node() const { return node_; }
+  const std::optional<Host>& host() const { return host_; }
   /// Whether the last answer was the driver's own, and not a memory.
   bool is_live() const { return live_; }
   /// Whether the driver has changed, and `node` is still from before that.
@@ -47,7 +47,7 @@ class Inventory {
   bool take_answer(const Settings& settings);
 
   const std::function<void()> wake_;
-  std::optional<Node> node_;
+  std::optional<Host> host_;
   bool live_ = false;
   bool may_load_driver_ = true;
   std::string fingerprint_;

@@ -1,10 +1,12 @@
 #include "agent/removal.h"
 
+#include "k8s/paths.h"
+
 namespace davit {
 namespace {
 
 std::string path_of(const std::string& name_space, const std::string& daemon_set) {
-  return concat("/apis/apps/v1/namespaces/", name_space, "/daemonsets/", daemon_set);
+  return k8s::paths::object(k8s::paths::daemon_sets(name_space), daemon_set);
 }
 
 }  // namespace
@@ -20,7 +22,8 @@ bool is_being_removed(ApiClient& api, const std::string& name_space, const std::
   }
 }
 
-bool remove_daemon_set(ApiClient& api, const Bell& stop, const std::string& name_space, const std::string& daemon_set) {
+bool remove_daemon_set(ApiClient& api, const EventFd& stop, const std::string& name_space,
+                       const std::string& daemon_set) {
   const auto path = path_of(name_space, daemon_set);
   try {
     api.call("DELETE", path, {{"propagationPolicy", "Foreground"}});

@@ -3,7 +3,7 @@
 // Uninstalling. Helm deletes an agent's permissions together with the agent, so a hook removes the DaemonSet first,
 // while the agents can still take their labels back.
 
-#include "cluster/api_client.h"
+#include "k8s/api_client.h"
 
 namespace davit {
 
@@ -12,6 +12,7 @@ bool is_being_removed(ApiClient& api, const std::string& name_space, const std::
 
 /// Deletes the DaemonSet and waits for its pods, but not so long that a dead node blocks the uninstall. Returns whether
 /// all have gone.
-bool remove_daemon_set(ApiClient& api, const Bell& stop, const std::string& name_space, const std::string& daemon_set);
+bool remove_daemon_set(ApiClient& api, const EventFd& stop, const std::string& name_space,
+                       const std::string& daemon_set);
 
 }  // namespace davit

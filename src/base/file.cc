@@ -118,10 +118,10 @@ void remove_all(const Path& path) {
   if (::rmdir(path.c_str()) != 0) throw os_error("remove", path);
 }
 
-Fd lock_file(const Path& path, std::chrono::milliseconds patience) {
+Fd lock_file(const Path& path, std::chrono::milliseconds timeout) {
   // Only its owner may open the file, so that no other user can hold root up.
   Fd file = Fd::open(path, O_RDWR | O_CREAT | O_NOFOLLOW, 0600);
-  const auto deadline = std::chrono::steady_clock::now() + patience;
+  const auto deadline = std::chrono::steady_clock::now() + timeout;
   while (file && ::flock(file.get(), LOCK_EX | LOCK_NB) != 0) {
     if (errno != EWOULDBLOCK || std::chrono::steady_clock::now() >= deadline) return Fd();
     std::this_thread::sleep_for(std::chrono::milliseconds(5));

@@ -42,6 +42,6 @@ void make_folders(const Path& path);
 void remove_all(const Path& path);
 
 /// An exclusive lock that ends with the descriptor or the process; false if it could not be had in time.
-Fd lock_file(const Path& path, std::chrono::milliseconds patience);
+Fd lock_file(const Path& path, std::chrono::milliseconds timeout);
 
 }  // namespace davit

@@ -72,14 +72,15 @@ struct nlohmann::adl_serializer<std::optional<T>> {
   }
 };
 
-/// Defines conversions of a struct to and from an object with the named members as keys. A missing key leaves the
-/// default.
-#define DAVIT_JSON_STRUCT(Type, ...)                                                     \
-  void to_json(Json& nlohmann_json_j, const Type& nlohmann_json_t) {                     \
-    NLOHMANN_JSON_EXPAND(NLOHMANN_JSON_PASTE(NLOHMANN_JSON_TO, __VA_ARGS__))             \
-  }                                                                                      \
+/// Defines the conversion to a struct from an object with the named members as keys. A missing key leaves the default.
+#define DAVIT_JSON_READER(Type, ...)                                                     \
   void from_json(const Json& json, Type& value) {                                        \
     NLOHMANN_JSON_EXPAND(NLOHMANN_JSON_PASTE(DAVIT_JSON_MEMBER_IF_PRESENT, __VA_ARGS__)) \
   }
+
+/// Defines the conversions both ways. In a stored format, renaming a member changes the format.
+#define DAVIT_JSON_STRUCT(Type, ...)                                \
+  void to_json(Json& nlohmann_json_j, const Type& nlohmann_json_t){ \
+      NLOHMANN_JSON_EXPAND(NLOHMANN_JSON_PASTE(NLOHMANN_JSON_TO, __VA_ARGS__))} DAVIT_JSON_READER(Type, __VA_ARGS__)
 #define DAVIT_JSON_MEMBER_IF_PRESENT(member) \
   if (!json.is_object() || json.contains(#member)) json.at(#member).get_to(value.member);

@@ -2,6 +2,7 @@
 
 #include "base/toml.h"
 #include "base/yaml.h"
+#include "base/yaml_tree.h"
 #include "testing/scratch.h"
 
 namespace davit {
@@ -92,6 +93,45 @@ TEST(Yaml, AFileAsPeopleSaveItIsReadOrItsFaultNamed) {
   EXPECT_EQ(parse_yaml("a: 1\rb: 2\r", "f"), (Json{{"a", 1}, {"b", 2}}));
   EXPECT_THAT(error_of([] { parse_yaml("```yaml\na: 1\n```\n", "f"); }), HasSubstr("Markdown"));
   EXPECT_THAT(error_of([] { parse_yaml("a:\xc2\xa0x\nb: 2\n", "f"); }), HasSubstr("no-break"));
+}
+
+TEST(Yaml, ScalarsAliasesAndEncodingsAreRead) {
+  EXPECT_EQ(to_text(parse_yaml("[~, null, 'null', !!str 1, 0x10, 010, True, &a x, *a, &a {k: [v]}, *a]\n---\n]", "f")),
+            R"([null,null,"null","1",16,8,true,"x","x",{"k":["v"]},{"k":["v"]}])");
+  for (const auto& text : Strings{"\xef\xbb\xbfk: 1\r\n",
+                                  {"\xff\xfek\0:\0 \0"
+                                   "1\0",
+                                   10},
+                                  {"\xfe\xff\0k\0:\0 \0"
+                                   "1",
+                                   10}})
+    EXPECT_EQ(parse_yaml(text, "f"), (Json{{"k", 1}}));
+  EXPECT_EQ(parse_yaml("# caf\xe9\nk: 1", "f"), (Json{{"k", 1}}));
+  const auto euros = join(Strings(50'000, "\u20ac"), "");
+  EXPECT_EQ(parse_yaml(euros, "f"), euros);
+  EXPECT_EQ(parse_yaml({}, "f"), Json());
+  EXPECT_THAT(error_of([] { parse_yaml("a: 1\nb: *c", "f"); }), HasSubstr("f:2:4: not valid YAML: no anchor"));
+  EXPECT_THAT(error_of([] { parse_yaml("a: 1\nb: \x01", "f"); }), HasSubstr("f:2:4: not valid YAML: control"));
+  EXPECT_THAT(error_of([] { parse_yaml("a: [1,\nb: 2\nc: 3\n", "f"); }), HasSubstr("close the ["));
+}
+
+TEST(Yaml, JsonValuesInARowAreDocuments) {
+  for (const auto* text : {"{\"a\": 1}\n{\"a\": 2}\n", "a: 1\n...\na: 2\n...\n", "[1]\n---\na: 2\n"})
+    EXPECT_EQ(YamlTree(text, "f", {100, 100, false}).documents().size(), 2) << text;
+}
+
+TEST(Yaml, ALimitIsMetBeforeTheRestIsRead) {
+  const auto refusal = [](const std::string& text) { return error_of([&] { parse_yaml(text, "f"); }); };
+  const auto items = join(Strings(199'999, "- x"), "\n");
+  EXPECT_EQ(refusal(items), "(no error)");
+  EXPECT_THAT(refusal(items + "\n- x\n- x\n- ]"), HasSubstr("limit of 200000 values"));
+  EXPECT_THAT(refusal(concat("[&a ", std::string(kMiB, 'x'), ", ", join(Strings(16, "*a"), ", "), "]")),
+              HasSubstr("or 16 MiB"));
+  EXPECT_THAT(refusal(join(Strings(100'001, "&a k: &b v"), "\n")), HasSubstr("limit of 200000 anchors"));
+  EXPECT_THAT(refusal("&a [*a]"), HasSubstr("contain each other"));
+  const auto nested = [](const char* inner) { return concat(std::string(60, '['), inner, std::string(60, ']')); };
+  EXPECT_THAT(refusal(concat("- &a ", nested("x"), "\n- ", nested("*a"))), HasSubstr("nests deeper"));
+  EXPECT_THAT(refusal(join(Strings(101, "%TAG ! x"), "\n")), HasSubstr("limit of 100 %TAG"));
 }
 
 TEST(Yaml, NestedAndEmptyCollectionsComeBack) {

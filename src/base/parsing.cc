@@ -26,6 +26,18 @@ void refuse_nesting(std::string_view source) {
   throw BadInput(concat(source, " nests deeper than the limit of ", kMaxNesting, " levels"), "flatten it");
 }
 
+std::string valid_utf8(std::string_view text) {
+  if (std::ranges::all_of(text, [](unsigned char c) { return c < 0x80; })) return std::string(text);
+  std::string valid;
+  // In pieces, as the JSON library copies its input several times. A piece ends before a character's first byte.
+  for (size_t size = 0; !text.empty(); text.remove_prefix(size)) {
+    size = std::min<size_t>(text.size(), 65536);
+    while (size < text.size() && size < 65540 && (text[size] & 0xc0) == 0x80) ++size;
+    valid += Json::parse(to_text(text.substr(0, size))).get<std::string>();
+  }
+  return valid;
+}
+
 size_t end_of_string(std::string_view text, size_t begin) {
   const char mark = text[begin];
   const std::string fence(text.substr(begin, 3) == std::string(3, mark) ? 3 : 1, mark);

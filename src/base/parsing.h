@@ -17,6 +17,9 @@ Json object_of(std::span<KeyAndValue> members);
 /// Copying and printing a value recurse, so none may be deeper than kMaxNesting.
 [[noreturn]] void refuse_nesting(std::string_view source);
 
+/// Replaces each byte that is not UTF-8 with U+FFFD.
+std::string valid_utf8(std::string_view text);
+
 /// Just past the JSON or TOML string whose quote is at `begin`.
 size_t end_of_string(std::string_view text, size_t begin);
 

@@ -2,12 +2,15 @@
 
 #include <fcntl.h>
 #include <poll.h>
+#include <sched.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 #include <unistd.h>
 
 #include <csignal>
+#include <cstring>
+#include <mutex>
 
 #include "base/error.h"
 #include "base/file.h"
@@ -34,11 +37,35 @@ milliseconds time_until(Clock::time_point deadline) {
   return std::max(milliseconds(0), std::chrono::ceil<milliseconds>(deadline - Clock::now()));
 }
 
+int exit_status(int status) { return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status); }
+
+/// The lists of pointers are made before the fork, as the fork may not allocate.
+std::function<void()> executing(const Strings& argv, const Strings& env, const std::function<void()>& prepare) {
+  return [&prepare, c_argv = c_strings(argv), c_env = c_strings(env)] {
+    if (prepare) prepare();
+    ::execve(c_argv[0], c_argv.data(), c_env.data());
+    for (const char* part :
+         std::initializer_list<const char*>{"cannot run ", c_argv[0], ": ", std::strerror(errno), "\n"})
+      static_cast<void>(!::write(STDERR_FILENO, part, std::strlen(part)));
+    ::_exit(127);
+  };
+}
+
+// No thread waits for these, as a process with threads cannot enter a container's namespaces.
+std::mutex unreaped_mutex;
+std::vector<pid_t> unreaped;
+
 }  // namespace
 
 std::string environment(const char* name) {
   const char* value = std::getenv(name);
   return value ? value : "";
+}
+
+Strings own_environment() {
+  Strings variables;
+  for (char** variable = environ; *variable; ++variable) variables.emplace_back(*variable);
+  return variables;
 }
 
 std::optional<Path> find_program(const std::string& name) {
@@ -63,62 +90,99 @@ void exec(const Path& program, const Strings& argv) {
   throw os_error("run", program);
 }
 
-bool Child::start(std::string_view name) {
+Pipe::Pipe(std::string_view user) {
   int ends[2];
-  if (::pipe2(ends, O_CLOEXEC) != 0) throw os_error("make a pipe for", name);
-  output_ = Fd(ends[0]);
-  const Fd input(ends[1]);
+  if (::pipe2(ends, O_CLOEXEC) != 0) throw os_error("make a pipe for", user);
+  reader = Fd(ends[0]);
+  writer = Fd(ends[1]);
+}
+
+Subprocess::Subprocess(std::string_view name, const Options& options, const std::function<void()>& body) {
+  reap_killed_processes();
   const Fd null = Fd::open("/dev/null", O_RDWR);
   pid_ = ::fork();
   if (pid_ < 0) throw os_error("start a process for", name);
-  if (pid_ > 0) return false;
-  ::prctl(PR_SET_PDEATHSIG, SIGKILL);
-  ::dup2(null.get(), STDIN_FILENO);
-  ::dup2(input.get(), STDOUT_FILENO);
-  ::dup2(null.get(), STDERR_FILENO);
-  return true;
-}
-
-Child::Child(const Strings& argv, const Strings& env, Stderr stderr_use, const std::function<void()>& prepare) {
-  const auto c_argv = c_strings(argv);
-  const auto c_env = c_strings(env);
-  if (!start(argv[0])) return;
-  if (stderr_use == Stderr::kWithOutput) ::dup2(STDOUT_FILENO, STDERR_FILENO);
-  if (prepare) prepare();
-  ::execve(c_argv[0], c_argv.data(), c_env.data());
-  ::_exit(127);
-}
-
-Child::Child(std::span<const Path> files) {
-  if (!start("the driver's files")) return;
-  // If it stays stuck, it must not keep its parent's locks. Linux has the call for that from 5.9.
-  if (::syscall(SYS_close_range, STDERR_FILENO + 1, ~0U, 0) != 0) {
-    for (int fd = STDERR_FILENO + 1; fd < 1024; ++fd) ::close(fd);
-  }
-  for (const auto& file : files) {
-    const int fd = ::open(file.c_str(), O_RDONLY);
-    char chunk[4096];
-    for (ssize_t count = 0;
-         (count = ::read(fd, chunk, sizeof chunk)) > 0 && ::write(STDOUT_FILENO, chunk, count) == count;) {
-    }
-    ::close(fd);
-    if (::write(STDOUT_FILENO, "\n\f\n", 3) != 3) break;
+  if (pid_ > 0) return;
+  if (!options.outlives_parent) ::prctl(PR_SET_PDEATHSIG, SIGKILL);
+  int target = STDIN_FILENO;
+  for (const int source : {options.input, options.output, options.errors})
+    ::dup2(source < 0 ? null.get() : source, target++);
+  try {
+    body();
+  } catch (...) {  // the fork must not return into its parent's code
+    ::_exit(1);
   }
   ::_exit(0);
 }
 
-Child::~Child() { finish(milliseconds(0)); }
+Subprocess::Subprocess(const Strings& argv, const Strings& env, const Options& options,
+                       const std::function<void()>& prepare)
+    : Subprocess(argv[0], options, executing(argv, env, prepare)) {}
 
-std::optional<std::string> Child::read_line(milliseconds patience) {
-  const auto deadline = Clock::now() + patience;
+std::optional<int> Subprocess::wait(milliseconds timeout) {
+  if (pid_ == 0) return std::nullopt;
+  const auto deadline = Clock::now() + timeout;
+  // Before Linux 5.3 there is no such descriptor, and poll only sleeps.
+  const Fd process(static_cast<int>(::syscall(SYS_pidfd_open, pid_, 0)));
+  int status = 0;
+  while (::waitpid(pid_, &status, WNOHANG) == 0) {
+    if (Clock::now() >= deadline) return std::nullopt;
+    pollfd ended{.fd = process.get(), .events = POLLIN, .revents = 0};
+    ::poll(&ended, 1, process ? static_cast<int>(time_until(deadline).count()) + 1 : 1);
+  }
+  pid_ = 0;
+  return exit_status(status);
+}
+
+int Subprocess::wait() {
+  if (pid_ == 0) return -1;
+  int status = 0;
+  TEMP_FAILURE_RETRY(::waitpid(pid_, &status, 0));
+  pid_ = 0;
+  return exit_status(status);
+}
+
+void Subprocess::kill() {
+  if (pid_ == 0) return;
+  ::kill(pid_, SIGKILL);
+  if (wait(milliseconds(200))) return;
+  const std::lock_guard lock(unreaped_mutex);
+  unreaped.push_back(std::exchange(pid_, 0));
+}
+
+void reap_killed_processes() {
+  const std::lock_guard lock(unreaped_mutex);
+  std::erase_if(unreaped, [](pid_t pid) { return ::waitpid(pid, nullptr, WNOHANG) != 0; });
+}
+
+void enter_host_namespaces(std::initializer_list<const char*> kinds) {
+  const Fd folder(::open("/proc/1/ns", O_PATH | O_CLOEXEC));
+  for (const auto* kind : kinds) ::setns(Fd(::openat(folder.get(), kind, O_RDONLY | O_CLOEXEC)).get(), 0);
+}
+
+Child::Child(const Strings& argv, const Strings& env, Stderr stderr_use, const std::function<void()>& prepare)
+    : pipe_(argv[0]),
+      process_(argv, env,
+               {.output = pipe_.writer.get(), .errors = stderr_use == Stderr::kWithOutput ? pipe_.writer.get() : -1},
+               prepare) {
+  pipe_.writer = Fd();
+}
+
+Child::Child(std::string_view name, const std::function<void()>& body)
+    : pipe_(name), process_(name, {.output = pipe_.writer.get()}, body) {
+  pipe_.writer = Fd();
+}
+
+std::optional<std::string> Child::read_line(milliseconds timeout) {
+  const auto deadline = Clock::now() + timeout;
   while (!has_substring(unread_, "\n") && unread_.size() < kMiB) {
-    pollfd readable{.fd = output_.get(), .events = POLLIN, .revents = 0};
+    pollfd readable{.fd = output().get(), .events = POLLIN, .revents = 0};
     if (TEMP_FAILURE_RETRY(::poll(&readable, 1, static_cast<int>(time_until(deadline).count()))) == 0) {
       timed_out_ = true;
       return std::nullopt;
     }
     char chunk[4096];
-    const auto count = TEMP_FAILURE_RETRY(::read(output_.get(), chunk, sizeof chunk));
+    const auto count = TEMP_FAILURE_RETRY(::read(output().get(), chunk, sizeof chunk));
     if (count <= 0) break;
     unread_.append(chunk, count);
   }
@@ -128,32 +192,16 @@ std::optional<std::string> Child::read_line(milliseconds patience) {
   return line;
 }
 
-int Child::finish(milliseconds patience) {
-  if (pid_ <= 0) return -1;
-  const pid_t pid = std::exchange(pid_, 0);
-  int status = 0;
-  const auto ends_within = [&](milliseconds limit) {
-    const auto deadline = Clock::now() + limit;
-    // Before Linux 5.3 there is no such descriptor, and poll only sleeps.
-    const Fd process(static_cast<int>(::syscall(SYS_pidfd_open, pid, 0)));
-    while (::waitpid(pid, &status, WNOHANG) == 0) {
-      if (Clock::now() >= deadline) return false;
-      pollfd ended{.fd = process.get(), .events = POLLIN, .revents = 0};
-      ::poll(&ended, 1, process ? static_cast<int>(time_until(deadline).count()) + 1 : 1);
-    }
-    return true;
-  };
-  if (ends_within(patience)) return WIFEXITED(status) ? WEXITSTATUS(status) : 128 + WTERMSIG(status);
-  // A process stuck in a driver may outlive SIGKILL, so this wait is bounded too.
-  ::kill(pid, SIGKILL);
-  ends_within(milliseconds(200));
-  return -1;
+int Child::finish(milliseconds timeout) {
+  const auto status = process_.wait(timeout);
+  process_.kill();
+  return status.value_or(-1);
 }
 
-Outcome run(const Strings& argv, milliseconds patience, Strings env, const std::function<void()>& prepare) {
+Outcome run(const Strings& argv, milliseconds timeout, Strings env, const std::function<void()>& prepare) {
   if (std::ranges::none_of(env, [](const auto& variable) { return variable.starts_with("PATH="); }))
     env.emplace_back("PATH=") += kStandardPath;
-  const auto deadline = Clock::now() + patience;
+  const auto deadline = Clock::now() + timeout;
   Child child(argv, env, Child::Stderr::kWithOutput, prepare);
   std::string output;
   while (output.size() < 4 * kMiB) {

@@ -2,42 +2,49 @@
 
 #include <cstdio>
 
-#include "base/error.h"
-#include "base/log.h"
+#include "base/logger.h"
 
 namespace davit {
 namespace {
 
-Json state_in(const std::string& text) {
+/// Null if the file is missing or damaged.
+Json document_at(const Path& path) {
   try {
-    return text.empty() ? Json() : parse_json(text, "the state");
-  } catch (const BadInput&) {
-    return {};
+    const auto text = read_file(path).value_or("");
+    return text.empty() ? Json() : parse_json(text, path);
+  } catch (const Error& error) {
+    if (!is_passing(error)) return {};
+    throw Error(error.what(), "davit tries again", error.errno_value());
   }
 }
 
 }  // namespace
 
-Json read_state(const Path& path, int format) {
-  auto state = state_in(read_value(path));
-  if (number_at(state, {"format"}) != format) return {};
-  return state;
+bool is_passing(const Error& error) { return contains(std::array{EIO, EMFILE, ENFILE, ENOMEM}, error.errno_value()); }
+
+bool StateDocument::is_later() const { return number_at(document_at(path_), {"format"}) > format_; }
+
+void StateDocument::move_aside(std::string_view suffix, std::string_view why) const {
+  const auto kept = concat(path_, ".", suffix);
+  if (std::rename(path_.c_str(), kept.c_str()) != 0) throw os_error("set aside", path_);
+  log_warning(concat(path_, " ", why, ", so it is now ", kept));
 }
 
-bool is_later_state(const Path& path, int format) { return number_at(state_in(read_value(path)), {"format"}) > format; }
-
-void write_state(const Path& path, int format, std::string_view text, Durability durability) {
-  const auto present = read_value(path);
-  if (present == trim(text)) return;
-  if (const auto theirs = number_at(state_in(present), {"format"}).value_or(0); theirs > format)
-    move_state_aside(path, concat("format-", theirs), "is from a later davit");
-  write_file(path, text, durability);
+Json StateDocument::read_members() const {
+  auto document = document_at(path_);
+  if (number_at(document, {"format"}) != format_) return {};
+  document.erase("format");
+  return document;
 }
 
-void move_state_aside(const Path& path, std::string_view suffix, std::string_view why) {
-  const auto kept = concat(path, ".", suffix);
-  if (std::rename(path.c_str(), kept.c_str()) != 0) throw os_error("set aside", path);
-  std::fputs(concat(timestamp(), " warning ", path, " ", why, ", so it is now ", kept, "\n").c_str(), stderr);
+void StateDocument::write_members(const Json& members) const {
+  Json document = {{"format", format_}};
+  document.update(members);
+  const auto present = document_at(path_);
+  if (present == document) return;
+  if (const auto theirs = number_at(present, {"format"}).value_or(0); theirs > format_)
+    move_aside(concat("format-", theirs), "is from a later davit");
+  write_file(path_, to_text(document) + "\n", durability_);
 }
 
 }  // namespace davit

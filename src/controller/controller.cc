@@ -1,12 +1,12 @@
 #include "controller/controller.h"
 
 #include <poll.h>
-#include <unistd.h>
 
-#include "cluster/backoff.h"
-#include "cluster/watch.h"
 #include "controller/leader.h"
 #include "controller/lease.h"
+#include "k8s/backoff.h"
+#include "k8s/paths.h"
+#include "k8s/watch.h"
 
 namespace davit {
 namespace {
@@ -14,25 +14,24 @@ namespace {
 /// The controller's ConfigMap, so that a pause takes effect at once and needs no new pod.
 class ConfigWatch {
  public:
-  using Current = std::shared_ptr<const UpkeepConfig>;
+  using Current = std::shared_ptr<const MaintenanceConfig>;
 
-  ConfigWatch(const std::string& name_space, const std::string& name, const Bell& changed)
-      : api_(find_credentials, stop_) {
-    thread_ = std::jthread([this, name_space, name, &changed] {
-      Trouble fault("the ConfigMap " + name);
-      Trouble trouble("the watch of the ConfigMap");
-      follow(api_, Watch{.collection = concat("/api/v1/namespaces/", name_space, "/configmaps"),
-                         .name = name,
-                         .on_object =
-                             [&](const Json& map) {
-                               fault.note(take(map));
-                               changed.ring();
-                             },
-                         .on_trouble = [&](const std::string& text) { trouble.note(stop_.is_rung() ? "" : text); },
-                         .pause = [&](auto wait) { return !stop_.wait(wait); }});
+  ConfigWatch(const ControllerOptions& options, const EventFd& changed) : api_(options.credentials, stop_) {
+    thread_ = std::jthread([this, &options, &changed] {
+      LoggedProblem fault("the ConfigMap " + options.name);
+      LoggedProblem problem("the watch of the ConfigMap");
+      run_watch(api_, Watch{.collection = k8s::paths::config_maps(options.name_space),
+                            .name = options.name,
+                            .on_object =
+                                [&](const Json& map) {
+                                  fault.note(take(map));
+                                  changed.notify();
+                                },
+                            .on_problem = [&](const std::string& text) { problem.note(stop_.is_set() ? "" : text); },
+                            .pause = [&](auto wait) { return options.back_off(stop_, wait); }});
     });
   }
-  ~ConfigWatch() { stop_.ring(); }
+  ~ConfigWatch() { stop_.notify(); }
 
   /// Null while there is none that can be read: whoever mistyped it may have meant to pause.
   Current current() const {
@@ -47,7 +46,7 @@ class ConfigWatch {
     current_.reset();
     if (map.is_null()) return "it does not exist, so nothing is done";
     try {
-      current_ = std::make_shared<const UpkeepConfig>(read_controller_config(at(map, {"data"})));
+      current_ = std::make_shared<const MaintenanceConfig>(read_controller_config(at(map, {"data"})));
       journal("info", current_->paused ? "paused" : current_->dry_run ? "configured for a dry run" : "configured");
       return {};
     } catch (const Error& error) {
@@ -55,62 +54,39 @@ class ConfigWatch {
     }
   }
 
-  Bell stop_;
+  EventFd stop_;
   ApiClient api_;
   mutable std::mutex mutex_;
   Current current_;
   std::jthread thread_;
 };
 
-std::string object_name(const Arguments& arguments, const std::string& flag, const std::string& fallback) {
-  auto name = arguments.value(flag, fallback);
-  if (name.empty() || name.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789-.") != std::string::npos) {
-    throw BadInput(concat("--", flag, " cannot be ", quote(name)), "use lower-case letters, digits and dashes");
-  }
-  return name;
-}
-
-std::string own_identity(const Arguments& arguments) {
-  char host[256] = {};
-  ::gethostname(host, sizeof host - 1);
-  return arguments.value("identity", concat(host, "-", ::getpid()));
-}
-
 }  // namespace
 
-std::vector<Flag> controller_flags() {
-  return {{"namespace", "NAME", "of its ConfigMap and its Lease", "POD_NAMESPACE"},
-          {"name", "NAME", "of both; davit-controller by default"},
-          {"identity", "TEXT", "what it is called in the Lease; no two may be called the same", "POD_NAME"}};
-}
-
-void run_controller(const Arguments& arguments, const Bell& stop) {
-  const auto name_space = object_name(arguments, "namespace", "default");
-  const auto name = object_name(arguments, "name", "davit-controller");
-  find_credentials();  // having none is a wrong call, not a reason to wait
-  const Bell changed;
-  const Lease lease(name_space, name, own_identity(arguments), changed);
-  const ConfigWatch configs(name_space, name, changed);
+void run_controller(const ControllerOptions& options, const EventFd& stop) {
+  options.credentials();  // having none is a wrong call, not a reason to wait
+  const EventFd changed;
+  const Lease lease(options, changed);
+  const ConfigWatch configs(options, changed);
   ConfigWatch::Current config;
   std::optional<Leader> leader;
   Backoff backoff;
   journal("info", "waiting to lead");
-  while (!stop.is_rung()) {
+  while (!stop.is_set()) {
     changed.clear();
     config = configs.current();
     // What was known before another led says nothing of the budget now.
     if (leader && (!lease.is_held() || (config && !leader->suits(*config)))) leader.reset();
     if (!leader && config && lease.is_held()) {
       journal("info", "leading");
-      leader.emplace(name_space, *config, changed, stop,
-                     [&] { return lease.is_held() && configs.current() == config; });
+      leader.emplace(options, *config, changed, stop, [&] { return lease.is_held() && configs.current() == config; });
     }
     bool is_unfinished = false;
     try {
       is_unfinished = leader && config && leader->pass(*config);
       backoff.reset();
     } catch (const Error& error) {
-      stop.wait(backoff.next(retry_after(error)));
+      options.back_off(stop, backoff.next(retry_after(error)));
       continue;
     }
     pollfd waits[] = {{changed.fd(), POLLIN, 0}, {stop.fd(), POLLIN, 0}};

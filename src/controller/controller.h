@@ -1,13 +1,10 @@
 #pragma once
 
-#include "base/command.h"
-#include "cluster/bell.h"
+#include "controller/options.h"
 
 namespace davit {
 
-std::vector<Flag> controller_flags();
-
-/// Waits to be elected, then repairs nodes and rolls drivers out until `stop` rings.
-void run_controller(const Arguments& arguments, const Bell& stop);
+/// Waits to be elected, then repairs nodes and rolls drivers out until `stop` is set.
+void run_controller(const ControllerOptions& options, const EventFd& stop);
 
 }  // namespace davit

@@ -13,9 +13,9 @@ inline void journal(std::string_view level, std::string_view message) {
 }
 
 /// Logs a lasting problem when it begins, changes and ends.
-class Trouble {
+class LoggedProblem {
  public:
-  explicit Trouble(std::string subject) : subject_(std::move(subject)) {}
+  explicit LoggedProblem(std::string subject) : subject_(std::move(subject)) {}
 
   void note(const std::string& message) {
     if (std::exchange(message_, message) == message) return;

@@ -1,8 +1,8 @@
 #include "controller/leader.h"
 
-#include "cluster/event.h"
-#include "cluster/watch.h"
-#include "controller/lease.h"
+#include "k8s/event.h"
+#include "k8s/pages.h"
+#include "k8s/paths.h"
 
 namespace davit {
 namespace {
@@ -12,34 +12,32 @@ using namespace std::chrono_literals;
 /// Events about nodes that only wait must not hold up the work, of which they may be thousands.
 constexpr int kSpareNewsInPass = 10;
 
-std::string node_path(const std::string& name) { return "/api/v1/nodes/" + name; }
-std::string pod_path(const NodePod& pod) { return concat("/api/v1/namespaces/", pod.name_space, "/pods/", pod.name); }
-
 bool is_gone(const ApiError& error) { return error.status == 404 || error.status == 409; }
 
 /// Work under way may free the budget, and a repair has the first claim on it.
-int rank_of(const UpkeepNode& node) {
+int rank_of(const MaintenanceNode& node) {
   return node.marks.record.order ? 0 : node.report && node.report->need != Work::kNone ? 1 : 2;
 }
 
 }  // namespace
 
-Leader::Leader(std::string own_namespace, const UpkeepConfig& config, const Bell& changed, const Bell& stop,
-               std::function<bool()> may_act)
-    : own_namespace_(std::move(own_namespace)),
+Leader::Leader(const ControllerOptions& options, const MaintenanceConfig& config, const EventFd& changed,
+               const EventFd& stop, std::function<bool()> may_act)
+    : own_namespace_(options.name_space),
+      request_timeout_(std::chrono::ceil<std::chrono::seconds>(options.request_timeout())),
       may_act_(std::move(may_act)),
-      api_(find_credentials, stop),
-      cache_(config.selector_keys(), changed) {}
+      api_(options.credentials, stop),
+      cache_(options, config.selector_keys(), changed) {}
 
 Json Leader::call(const std::string& method, const std::string& path, const Json& body) {
   if (!may_act_()) throw Interrupted();
-  return api_.call(method, path, body, Lease::kRequestPatience);
+  return api_.call(method, path, body, request_timeout_);
 }
 
-bool Leader::pass(const UpkeepConfig& config) {
+bool Leader::pass(const MaintenanceConfig& config) {
   try {
     try {
-      if (!unsure_.empty()) cache_.learn(call("GET", node_path(unsure_)));
+      if (!unsure_.empty()) cache_.learn(call("GET", k8s::paths::node(unsure_)));
     } catch (const ApiError& error) {
       if (error.status != 404) throw;
     }
@@ -53,7 +51,7 @@ bool Leader::pass(const UpkeepConfig& config) {
                       ? "more nodes are failing than repair.maxFailing allows, so no node is taken out"
                       : "");
     std::erase_if(memories_, [&](const auto& item) {
-      return !std::ranges::binary_search(*nodes, item.first, {}, &UpkeepNode::name);
+      return !std::ranges::binary_search(*nodes, item.first, {}, &MaintenanceNode::name);
     });
     std::ranges::stable_sort(*nodes, {}, [](const auto& node) { return rank_of(*node); });
     spare_news_ = kSpareNewsInPass;
@@ -69,22 +67,22 @@ bool Leader::pass(const UpkeepConfig& config) {
         // A refusal may be about this node alone, as a webhook's is.
         auto& memory = memories_[node->name];
         memory.retry_at = Clock::now() + 10s;
-        if (std::exchange(memory.trouble, error.what()) != error.what()) {
+        if (std::exchange(memory.problem, error.what()) != error.what()) {
           journal("warning", concat(node->name, ": ", error.what()));
         }
       }
     }
-    trouble_.note({});
+    problem_.note({});
     return is_unfinished || spare_news_ <= 0;
   } catch (const Interrupted&) {
     return true;
   } catch (const Error& error) {
-    trouble_.note(one_line(error));
+    problem_.note(one_line(error));
     throw;
   }
 }
 
-void Leader::tend(const UpkeepNode& node, const UpkeepConfig& config, Census& census, int64_t now) {
+void Leader::tend(const MaintenanceNode& node, const MaintenanceConfig& config, Census& census, int64_t now) {
   const auto known = memories_.find(node.name);
   if (known != memories_.end() && Clock::now() < known->second.retry_at) return;
   const bool with_pods = needs_pods(node, config);
@@ -105,7 +103,7 @@ void Leader::tend(const UpkeepNode& node, const UpkeepConfig& config, Census& ce
     const bool frees_budget = node.marks.record.order && !move.marks.record.order;
     if (!frees_budget) census.change(node, move.marks);
     unsure_ = node.name;
-    cache_.learn(call("PATCH", node_path(node.name), marks_patch(node, move.marks)));
+    cache_.learn(call("PATCH", k8s::paths::node(node.name), marks_patch(node, move.marks)));
     unsure_.clear();
   }
   if (move.news.reason.empty() || (!changes && (move.news == memory.news || spare_news_-- <= 0))) return;
@@ -113,11 +111,11 @@ void Leader::tend(const UpkeepNode& node, const UpkeepConfig& config, Census& ce
   announce(node, nullptr, move.news);
 }
 
-bool Leader::list_pods(const UpkeepNode& node, Memory& memory) {
+bool Leader::list_pods(const MaintenanceNode& node, Memory& memory) {
   if (memory.pods_version == node.version && Clock::now() < memory.pods_due) return false;
   NodePods pods;
   read_pages([&](const std::string& page) { return call("GET", page); },
-             "/api/v1/pods?limit=100&fieldSelector=spec.nodeName%3D" + node.name,
+             k8s::paths::with(k8s::paths::where(k8s::paths::pods(), "spec.nodeName=" + node.name), "limit", "100"),
              [&](const Json& items) {
                for (const auto& item : items) {
                  if (auto pod = read_node_pod(item, own_namespace_)) pods.push_back(std::move(*pod));
@@ -131,14 +129,14 @@ bool Leader::list_pods(const UpkeepNode& node, Memory& memory) {
   return true;
 }
 
-void Leader::give_notice(const UpkeepNode& node, const NodePod& pod, Memory& memory) {
+void Leader::give_notice(const MaintenanceNode& node, const NodePod& pod, Memory& memory) {
   const auto key = concat("notice ", pod.uid, " ", pod.evict_at);
   if (memory.told.contains(key)) return;
   try {
     Json patch;
     patch["metadata"]["uid"] = pod.uid;
     patch["metadata"]["annotations"][kEvictAtAnnotation] = pod.evict_at.empty() ? Json() : Json(pod.evict_at);
-    call("PATCH", pod_path(pod), patch);
+    call("PATCH", k8s::paths::pod(pod.name_space, pod.name), patch);
   } catch (const ApiError& error) {
     if (error.status == 429) throw;
     if (is_gone(error)) return;
@@ -159,10 +157,10 @@ void Leader::give_notice(const UpkeepNode& node, const NodePod& pod, Memory& mem
        concat("davit will evict this pod at ", pod.evict_at, " for the ", order->title(), ": ", order->cause), true});
 }
 
-void Leader::evict(const UpkeepNode& node, const NodePod& pod, Memory& memory) {
+void Leader::evict(const MaintenanceNode& node, const NodePod& pod, Memory& memory) {
   try {
     // By uid, as a pod of the same name may by now run on another node.
-    call("POST", pod_path(pod) + "/eviction",
+    call("POST", k8s::paths::pod(pod.name_space, pod.name) + "/eviction",
          {{"apiVersion", "policy/v1"},
           {"kind", "Eviction"},
           {"metadata", {{"name", pod.name}, {"namespace", pod.name_space}}},
@@ -176,7 +174,7 @@ void Leader::evict(const UpkeepNode& node, const NodePod& pod, Memory& memory) {
   }
 }
 
-void Leader::announce(const UpkeepNode& node, const NodePod* pod, const Move::News& news) {
+void Leader::announce(const MaintenanceNode& node, const NodePod* pod, const Move::News& news) {
   journal(news.is_warning ? "warning" : "info",
           concat(pod ? pod->id() : node.name, ": ", news.reason, ": ", news.message));
   const auto event = make_event(pod ? pod_subject(pod->name_space, pod->name, pod->uid) : node_subject(node.name),

@@ -2,7 +2,7 @@
 
 #include "controller/journal.h"
 #include "controller/node_cache.h"
-#include "upkeep/dispatch.h"
+#include "maintenance/dispatch.h"
 
 namespace davit {
 
@@ -10,14 +10,14 @@ namespace davit {
 class Leader {
  public:
   /// `may_act` is asked before each request; a pass ends at its first no.
-  Leader(std::string own_namespace, const UpkeepConfig& config, const Bell& changed, const Bell& stop,
+  Leader(const ControllerOptions& options, const MaintenanceConfig& config, const EventFd& changed, const EventFd& stop,
          std::function<bool()> may_act);
 
   /// False if the pools now select by labels that were not kept.
-  bool suits(const UpkeepConfig& config) const { return cache_.label_keys() == config.selector_keys(); }
+  bool suits(const MaintenanceConfig& config) const { return cache_.label_keys() == config.selector_keys(); }
 
   /// Looks at every node once. Returns whether to look again soon, even if none changes.
-  bool pass(const UpkeepConfig& config);
+  bool pass(const MaintenanceConfig& config);
 
  private:
   using Clock = std::chrono::steady_clock;
@@ -27,27 +27,28 @@ class Leader {
     Clock::time_point pods_due;
     std::set<std::string> told;  ///< what has been said of single pods
     Move::News news;
-    std::string trouble;
+    std::string problem;
     Clock::time_point retry_at;
   };
   struct Interrupted {};
 
   Json call(const std::string& method, const std::string& path, const Json& body = {});
-  void tend(const UpkeepNode& node, const UpkeepConfig& config, Census& census, int64_t now);
-  bool list_pods(const UpkeepNode& node, Memory& memory);
-  void give_notice(const UpkeepNode& node, const NodePod& pod, Memory& memory);
-  void evict(const UpkeepNode& node, const NodePod& pod, Memory& memory);
-  void announce(const UpkeepNode& node, const NodePod* pod, const Move::News& news);
+  void tend(const MaintenanceNode& node, const MaintenanceConfig& config, Census& census, int64_t now);
+  bool list_pods(const MaintenanceNode& node, Memory& memory);
+  void give_notice(const MaintenanceNode& node, const NodePod& pod, Memory& memory);
+  void evict(const MaintenanceNode& node, const NodePod& pod, Memory& memory);
+  void announce(const MaintenanceNode& node, const NodePod* pod, const Move::News& news);
 
   const std::string own_namespace_;
+  const std::chrono::seconds request_timeout_;
   const std::function<bool()> may_act_;
   ApiClient api_;
   NodeCache cache_;
   std::map<std::string, Memory> memories_;
   std::string unsure_;  ///< a node whose last patch may or may not have been made
   int spare_news_ = 0;
-  Trouble trouble_{"the API server"};
-  Trouble breaker_{"repair"};
+  LoggedProblem problem_{"the API server"};
+  LoggedProblem breaker_{"repair"};
 };
 
 }  // namespace davit

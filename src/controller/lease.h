@@ -2,7 +2,8 @@
 
 #include <thread>
 
-#include "cluster/api_client.h"
+#include "controller/options.h"
+#include "k8s/api_client.h"
 
 namespace davit {
 
@@ -10,15 +11,13 @@ namespace davit {
 /// for its length.
 class Lease {
  public:
-  /// Rings `changed` when this one becomes the leader.
-  Lease(const std::string& name_space, std::string name, std::string holder, const Bell& changed);
+  /// Sets `changed` when this one becomes the leader.
+  Lease(ControllerOptions options, const EventFd& changed);
   /// Hands the lease on at once.
   ~Lease();
 
-  /// Whether a request that starts now, and takes at most kRequestPatience, ends before another can lead.
+  /// Whether a request that starts now, and takes at most the request timeout, ends before another can lead.
   bool is_held() const { return Clock::now() < held_until_.load(); }
-
-  static constexpr std::chrono::seconds kRequestPatience{10};
 
  private:
   using Clock = std::chrono::steady_clock;
@@ -26,12 +25,11 @@ class Lease {
   void contend();
   void write(const std::string& holder);
 
-  const std::string collection_;
-  const std::string name_;
-  const std::string holder_;
-  const Bell& changed_;
-  Bell stop_;
-  const Bell never_;
+  const ControllerOptions options_;
+  const std::string path_;
+  const EventFd& changed_;
+  EventFd stop_;
+  const EventFd never_;
   ApiClient api_;
   Json seen_;
   Clock::time_point seen_at_;

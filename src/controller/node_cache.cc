@@ -2,8 +2,9 @@
 
 #include <malloc.h>
 
-#include "cluster/watch.h"
 #include "controller/journal.h"
+#include "k8s/paths.h"
+#include "k8s/watch.h"
 
 namespace davit {
 namespace {
@@ -11,47 +12,47 @@ namespace {
 /// A Node with its images and managed fields can pass 50 kB, and a page is parsed whole.
 constexpr int kNodesInPage = 50;
 
-bool is_older(const UpkeepNode& a, const UpkeepNode& b) {
+bool is_older(const MaintenanceNode& a, const MaintenanceNode& b) {
   return parse_number<uint64_t>(a.version) < parse_number<uint64_t>(b.version);
 }
 
-bool differs_in_substance(UpkeepNode a, const UpkeepNode& b) {
+bool differs_in_substance(MaintenanceNode a, const MaintenanceNode& b) {
   a.version = b.version;
   return a != b;
 }
 
 }  // namespace
 
-NodeCache::NodeCache(std::set<std::string> label_keys, const Bell& changed)
-    : label_keys_(std::move(label_keys)), changed_(changed), api_(find_credentials, stop_) {
-  thread_ = std::jthread([this] {
-    Trouble trouble("the watch of Nodes");
-    follow(api_,
-           CollectionWatch{.query = "/api/v1/nodes",
-                           .on_relist =
-                               [&] {
-                                 const std::lock_guard lock(mutex_);
-                                 is_whole_ = false;
-                                 for (auto& item : slots_) item.second.is_listed = false;
-                               },
-                           .on_change = [&](const Json& object, bool is_deleted) { hear(object, is_deleted); },
-                           .on_listed =
-                               [&] {
-                                 const std::lock_guard lock(mutex_);
-                                 std::erase_if(slots_, [](const auto& item) { return !item.second.is_listed; });
-                                 is_whole_ = true;
-                                 ::malloc_trim(0);
-                                 journal("info", concat("following ", slots_.size(), " GPU nodes"));
-                                 changed_.ring();
-                               },
-                           .on_trouble = [&](const std::string& text) { trouble.note(stop_.is_rung() ? "" : text); },
-                           .pause = [&](auto wait) { return !stop_.wait(wait); },
-                           .page_size = kNodesInPage});
+NodeCache::NodeCache(const ControllerOptions& options, std::set<std::string> label_keys, const EventFd& changed)
+    : label_keys_(std::move(label_keys)), changed_(changed), api_(options.credentials, stop_) {
+  thread_ = std::jthread([this, options] {
+    LoggedProblem problem("the watch of Nodes");
+    run_watch(api_,
+              CollectionWatch{.query = k8s::paths::nodes(),
+                              .on_relist =
+                                  [&] {
+                                    const std::lock_guard lock(mutex_);
+                                    is_whole_ = false;
+                                    for (auto& item : slots_) item.second.is_listed = false;
+                                  },
+                              .on_change = [&](const Json& object, bool is_deleted) { hear(object, is_deleted); },
+                              .on_listed =
+                                  [&] {
+                                    const std::lock_guard lock(mutex_);
+                                    std::erase_if(slots_, [](const auto& item) { return !item.second.is_listed; });
+                                    is_whole_ = true;
+                                    ::malloc_trim(0);
+                                    journal("info", concat("following ", slots_.size(), " GPU nodes"));
+                                    changed_.notify();
+                                  },
+                              .on_problem = [&](const std::string& text) { problem.note(stop_.is_set() ? "" : text); },
+                              .pause = [&](auto wait) { return options.back_off(stop_, wait); },
+                              .page_size = kNodesInPage});
   });
 }
 
 void NodeCache::hear(const Json& object, bool is_deleted) {
-  auto node = std::make_shared<const UpkeepNode>(read_upkeep_node(object, label_keys_));
+  auto node = std::make_shared<const MaintenanceNode>(read_maintenance_node(object, label_keys_));
   const std::lock_guard lock(mutex_);
   const auto known = slots_.find(node->name);
   if (known != slots_.end()) {
@@ -68,16 +69,16 @@ void NodeCache::hear(const Json& object, bool is_deleted) {
   } else {
     slots_.erase(node->name);
   }
-  if (is_news && is_whole_) changed_.ring();
+  if (is_news && is_whole_) changed_.notify();
 }
 
 void NodeCache::learn(const Json& object) {
-  auto node = std::make_shared<const UpkeepNode>(read_upkeep_node(object, label_keys_));
+  auto node = std::make_shared<const MaintenanceNode>(read_maintenance_node(object, label_keys_));
   const std::lock_guard lock(mutex_);
   const auto known = slots_.find(node->name);
   if (known == slots_.end() || !is_older(*known->second.node, *node)) return;
   known->second = {std::move(node), Clock::now(), true};
-  changed_.ring();
+  changed_.notify();
 }
 
 std::optional<std::vector<NodeCache::Entry>> NodeCache::nodes() const {

@@ -3,19 +3,20 @@
 #include <mutex>
 #include <thread>
 
-#include "cluster/api_client.h"
-#include "upkeep/upkeep_node.h"
+#include "controller/options.h"
+#include "k8s/api_client.h"
+#include "maintenance/node.h"
 
 namespace davit {
 
 /// The essence of each GPU node, kept current by one watch.
 class NodeCache {
  public:
-  using Entry = std::shared_ptr<const UpkeepNode>;
+  using Entry = std::shared_ptr<const MaintenanceNode>;
 
-  /// Rings `changed` for what bears on repair, and so not for a kubelet's heartbeat.
-  NodeCache(std::set<std::string> label_keys, const Bell& changed);
-  ~NodeCache() { stop_.ring(); }
+  /// Sets `changed` for what bears on repair, and so not for a kubelet's heartbeat.
+  NodeCache(const ControllerOptions& options, std::set<std::string> label_keys, const EventFd& changed);
+  ~NodeCache() { stop_.notify(); }
 
   const std::set<std::string>& label_keys() const { return label_keys_; }
 
@@ -36,8 +37,8 @@ class NodeCache {
   void hear(const Json& object, bool is_deleted);
 
   const std::set<std::string> label_keys_;
-  const Bell& changed_;
-  Bell stop_;
+  const EventFd& changed_;
+  EventFd stop_;
   ApiClient api_;
   mutable std::mutex mutex_;
   std::map<std::string, Slot> slots_;

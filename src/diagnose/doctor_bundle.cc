@@ -4,7 +4,7 @@
 #include "base/file.h"
 #include "base/version.h"
 #include "diagnose/doctor.h"
-#include "host/node_json.h"
+#include "host/host_json.h"
 #include "sharing/driver_programs.h"
 
 namespace davit::doctor {
@@ -77,11 +77,11 @@ Json describe_host(const Exam& exam) {
                       {"access.kubelet-allocations", settings.kubelet_allocations},
                       {"container.device-cgroup", settings.device_cgroup},
                       {"cdi.spec-dirs", settings.spec_dirs}};
-  host["driver"] = exam.node ? exam.node->driver : exam.driver;
-  if (!exam.node) return host;
-  host["gpus"] = exam.node->gpus;
-  host["rdma_cards"] = exam.node->rdma_cards;
-  for (const auto& device : exam.node->devices)
+  host["driver"] = exam.host ? exam.host->driver : exam.driver;
+  if (!exam.host) return host;
+  host["gpus"] = exam.host->gpus;
+  host["rdma_cards"] = exam.host->rdma_cards;
+  for (const auto& device : exam.host->devices)
     host["device_nodes"][device.path] = concat(device.major, ":", device.minor);
   return host;
 }
@@ -105,9 +105,9 @@ void blank_element(std::string& xml, std::string_view name) {
 }
 
 /// What `nvidia-smi -q -x` prints, from which davit-sim replays the machine; or why it printed nothing.
-std::string capture_gpus(const Node& node, const Settings& settings) {
+std::string capture_gpus(const Host& host, const Settings& settings) {
   try {
-    auto outcome = run_driver_program(node, settings, {"nvidia-smi", "-q", "-x"});
+    auto outcome = run_driver_program(host, settings, {"nvidia-smi", "-q", "-x"});
     // A process's name is its command line.
     for (const auto* name : {"process_name", "vm_name", "serial", "chassis_serial_number", "pdi", "gpu_fabric_guid"})
       blank_element(outcome.output, name);
@@ -167,7 +167,7 @@ std::string make_bundle(const Diagnosis& diagnosis) {
   add_text("kernel.log", join(exam.kernel_log, "\n") + "\n");
   add_text("davit.log", end_of_log(exam.settings.log_file));
   // On a host whose lower layers are broken, nvidia-smi would load modules and make device nodes.
-  if (exam.node) add_text("nvidia-smi.xml", capture_gpus(*exam.node, exam.settings));
+  if (exam.host) add_text("nvidia-smi.xml", capture_gpus(*exam.host, exam.settings));
   archive.append(1024, '\0');
   return gzipped(std::move(archive));
 }

@@ -53,17 +53,17 @@ struct Drift {
 
   /// A name must still lead to its own GPU's node.
   void compare_identity(const std::string& name, const Json& edits) {
-    const auto& node = *exam.node;
+    const auto& host = *exam.host;
     const auto lists_all_instances = [](const Gpu& gpu) {
       return split(gpu.mig_instances, "+").size() == gpu.mig_devices.size();
     };
     const bool is_identity = name.starts_with("GPU-") || parse_number(name) ||
-                             (name.starts_with("MIG-") && std::ranges::all_of(node.gpus, lists_all_instances));
+                             (name.starts_with("MIG-") && std::ranges::all_of(host.gpus, lists_all_instances));
     for (const auto& device : is_identity ? at(edits, {"deviceNodes"}) : Json::array()) {
       const auto path = string_at(device, {"path"});
       const auto minor = parse_number(cut(path, "/dev/nvidia").second);
       if (!minor) continue;
-      const auto named = find_device(node, name);
+      const auto named = find_device(host, name);
       if (!named) {
         stale.push_back(concat("the device ", name, " is gone"));
       } else if (named->gpu->minor && named->gpu->minor != minor) {
@@ -83,7 +83,7 @@ void check_spec(Exam& exam, const CdiRegistry& registry, size_t index) {
   for (const auto& device : spec["devices"]) {
     const auto name = string_at(device, {"name"});
     drift.compare_edits(device["containerEdits"]);
-    if (!exam.node->is_partial) drift.compare_identity(name, device["containerEdits"]);
+    if (!exam.host->is_partial) drift.compare_identity(name, device["containerEdits"]);
     const auto chosen = registry.devices().at(concat(kind, "=", name)).spec;
     is_used |= chosen == index;
     if (chosen != index) winner = registry.specs()[chosen].path;
@@ -157,7 +157,7 @@ std::string check_cdi(Exam& exam) {
     if (!is_for_gpus(string_at(spec, {"kind"}))) continue;
     names.push_back(path);
     exam.facts["cdi"][path] = without_values(spec);
-    if (exam.node && !exam.driver_is_down) check_spec(exam, registry, i);
+    if (exam.host && !exam.driver_is_down) check_spec(exam, registry, i);
   }
   if (names.empty()) return exam.skip("no spec defines a GPU");
   return exam.driver_is_down ? exam.skip("the specs cannot be held against a driver that is down")

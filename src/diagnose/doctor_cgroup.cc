@@ -1,10 +1,10 @@
 #include "diagnose/doctor_cgroup.h"
 
 #include <fcntl.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/process.h"
 
 namespace davit::doctor {
 namespace {
@@ -27,23 +27,15 @@ Path cgroup_of(int pid, const std::string& controller) {
 std::optional<Strings> denied_nodes(int pid, const Root& root, const Strings& nodes) {
   const auto cgroup = cgroup_of(pid, "devices");
   const Fd members = cgroup.empty() ? Fd() : Fd::open(under(cgroup, "cgroup.procs"), O_WRONLY);
-  int ends[2];
-  if (!members || has_substring(read_value(under(cgroup, "cgroup.events")), "frozen 1") ||
-      ::pipe2(ends, O_CLOEXEC) != 0)
-    return std::nullopt;
-  const Fd answers(ends[0]);
-  const pid_t child = ::fork();
-  if (child == 0) {
-    if (::write(members.get(), "0", 1) != 1) ::_exit(1);
+  if (!members || has_substring(read_value(under(cgroup, "cgroup.events")), "frozen 1")) return std::nullopt;
+  const Child child("the device cgroup's check", [&] {
+    if (::write(members.get(), "0", 1) != 1) return;
     for (const auto& path : nodes) {
       const bool is_denied = ::access(root.find(path).proc_path().c_str(), R_OK | W_OK) != 0 && errno == EPERM;
-      if (::write(ends[1], is_denied ? "d" : "a", 1) != 1) break;
+      if (::write(STDOUT_FILENO, is_denied ? "d" : "a", 1) != 1) break;
     }
-    ::_exit(0);
-  }
-  ::close(ends[1]);
-  const auto verdicts = answers.read_all(kMiB, "a pipe");
-  if (child > 0) ::waitpid(child, nullptr, 0);
+  });
+  const auto verdicts = child.output().read_all(kMiB, "a pipe");
   if (verdicts.size() != nodes.size()) return std::nullopt;
   Strings denied;
   for (size_t i = 0; i < nodes.size(); ++i) {

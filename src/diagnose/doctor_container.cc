@@ -89,9 +89,9 @@ void check_libcuda(Exam& exam, const Workload& container, const Root& root, cons
                       "--privileged and --device /dev/nvidia0 bring no driver; ask with --gpus, a CDI device or an "
                       "nvidia.com/gpu limit");
   }
-  if (!exam.node) return;
+  if (!exam.host) return;
   // An image's own copy may be covered by the host's, under its old name.
-  const auto& driver = exam.node->driver;
+  const auto& driver = exam.host->driver;
   const auto* hosts = find_library(driver, "libcuda");
   const auto ours = hosts ? status_of(hosts->source) : std::nullopt;
   const auto theirs = root.find(path).status();
@@ -177,11 +177,11 @@ struct Granted {
 Granted find_granted(const Exam& exam, const Root& root) {
   Granted granted;
   const std::vector<Gpu> none;
-  const auto& gpus = exam.node ? exam.node->gpus : none;
+  const auto& gpus = exam.host ? exam.host->gpus : none;
   for (const auto& entry : root.list("/dev")) {
     const auto minor = entry.name.starts_with("nvidia") ? parse_number(entry.name.substr(6)) : std::nullopt;
     // On WSL and Jetson one node stands for every GPU.
-    const bool is_shared_node = exam.node && exam.node->platform != Platform::kLinux &&
+    const bool is_shared_node = exam.host && exam.host->platform != Platform::kLinux &&
                                 contains(Strings{"dxg", "nvhost-gpu", "nvgpu"}, entry.name);
     if (!minor && !is_shared_node) continue;
     granted.nodes.push_back("/dev/" + entry.name);
@@ -194,7 +194,7 @@ Granted find_granted(const Exam& exam, const Root& root) {
     if (gpu->mig_enabled != true) granted.uuids.push_back(gpu->uuid);
     for (const auto& mig : gpu->mig_devices) {
       const auto is_held = [&](const DeviceNode& node) { return node.owner != mig.uuid || root.find(node.path); };
-      if (std::ranges::all_of(exam.node->devices, is_held)) granted.uuids.push_back(mig.uuid);
+      if (std::ranges::all_of(exam.host->devices, is_held)) granted.uuids.push_back(mig.uuid);
     }
   }
   return granted;
@@ -273,8 +273,8 @@ std::string check_container(Exam& exam, const Workload& given) {
   } else if (!explain_request(exam, container) && container.env.contains("CUDA_VISIBLE_DEVICES")) {
     // How many it had is no longer known, but no more than the host has.
     const size_t most =
-        exam.node && std::ranges::none_of(exam.node->gpus, [](const Gpu& gpu) { return gpu.mig_enabled == true; })
-            ? exam.node->gpus.size()
+        exam.host && std::ranges::none_of(exam.host->gpus, [](const Gpu& gpu) { return gpu.mig_enabled == true; })
+            ? exam.host->gpus.size()
             : 64;
     check_visible_devices(exam, container.name, container.env.at("CUDA_VISIBLE_DEVICES"), Strings(most));
   }

@@ -61,7 +61,7 @@ void check_links(Exam& exam) {
 }
 
 /// An exam that makes no device nodes may see less than a container's start would, so it must leave no cache behind.
-Node discover_uncached(Settings settings) {
+Host discover_uncached(Settings settings) {
   settings.store_dir = settings.store();
   settings.state_dir = "/dev/null";
   const auto own_folder = environment("XDG_RUNTIME_DIR");
@@ -91,9 +91,9 @@ void check_gpu(Exam& exam, const Gpu& gpu) {
 
 /// davit-probe's report of starting CUDA, which takes no memory on a GPU. Null if it could not load the driver.
 Json start_cuda(const Exam& exam) {
-  const auto* cuda = find_library(exam.node->driver, "libcuda");
+  const auto* cuda = find_library(exam.host->driver, "libcuda");
   if (!cuda) return {};
-  const auto seconds = std::min<int64_t>(driver_start_patience(exam.settings).count(), 3600);
+  const auto seconds = std::min<int64_t>(driver_start_timeout(exam.settings).count(), 3600);
   // The store has no soname links, so the library is named outright.
   Child probe({sibling_program("davit-probe"), "--no-launch", "--json", concat("--timeout=", seconds)},
               {"LD_PRELOAD=" + cuda->source, library_path_variable({parent_of(cuda->source)})},
@@ -109,7 +109,7 @@ void explain_fabric(Exam& exam, const Process* manager, bool is_certain) {
       exists(program) ? split(run({program, "--version"}, std::chrono::seconds(5)).output, " :\n") : Strings();
   const auto version = std::ranges::find_if(
       words, [](const auto& word) { return word.size() > 4 && word[3] == '.' && parse_number(word.substr(0, 3)); });
-  const auto& driver = exam.node->driver.version;
+  const auto& driver = exam.host->driver.version;
   Strings evidence = {manager           ? "nv-fabricmanager is running"
                       : exists(program) ? "nv-fabricmanager is not running"
                                         : "nv-fabricmanager is not installed"};
@@ -190,27 +190,27 @@ std::string check_libraries(Exam& exam) {
 
 std::string check_gpus(Exam& exam) {
   try {
-    exam.node = discover_uncached(exam.settings);
+    exam.host = discover_uncached(exam.settings);
   } catch (const Error& error) {
     exam.fatal("driver-unusable", error.what(), error.remedy());
     return {};
   }
-  const auto& node = *exam.node;
-  if (!node.warnings.empty()) {
-    exam.fatal("nvml-failed", cut(node.warnings.back(), "; only").first,
+  const auto& host = *exam.host;
+  if (!host.warnings.empty()) {
+    exam.fatal("nvml-failed", cut(host.warnings.back(), "; only").first,
                "see whether nvidia-smi fails too, read `dmesg | grep NVRM`, and reboot", exam.logged("NVRM"));
     return {};
   }
-  if (node.gpus.empty()) {
+  if (host.gpus.empty()) {
     exam.fatal("driver-has-no-gpu", "the driver is loaded, but lists no GPU",
                "read `dmesg | grep NVRM`, and check the module's NVreg_ExcludedGpus", exam.logged("NVRM"));
   }
   Strings models;
-  for (const auto& gpu : node.gpus) {
+  for (const auto& gpu : host.gpus) {
     check_gpu(exam, gpu);
-    add_once(models, concat(std::ranges::count(node.gpus, gpu.name, &Gpu::name), " ", gpu.name));
+    add_once(models, concat(std::ranges::count(host.gpus, gpu.name, &Gpu::name), " ", gpu.name));
   }
-  const auto cold = std::ranges::count(node.gpus, std::optional(false), &Gpu::persistent);
+  const auto cold = std::ranges::count(host.gpus, std::optional(false), &Gpu::persistent);
   if (cold > 1) {
     exam.warning("persistence-off",
                  concat("persistence mode is off on ", cold,
@@ -221,16 +221,16 @@ std::string check_gpus(Exam& exam) {
 }
 
 std::string check_fabric(Exam& exam) {
-  if (!exam.node) return exam.skip("the GPUs are not known");
-  const auto& node = *exam.node;
-  if (std::ranges::any_of(node.gpus, [](const Gpu& gpu) { return !gpu.problem.empty(); }))
+  if (!exam.host) return exam.skip("the GPUs are not known");
+  const auto& host = *exam.host;
+  if (std::ranges::any_of(host.gpus, [](const Gpu& gpu) { return !gpu.problem.empty(); }))
     return exam.skip("a GPU is at fault");
-  const bool has_switch = std::ranges::count(node.devices, DeviceNode::Role::kNvSwitch, &DeviceNode::role) > 1;
+  const bool has_switch = std::ranges::count(host.devices, DeviceNode::Role::kNvSwitch, &DeviceNode::role) > 1;
   const auto* manager = exam.process("nv-fabricmanager");
   const auto cuda = start_cuda(exam);
   const auto code = number_at(cuda, {"cuda_error"});
   // Without the nodes of its instances, which are made on demand, CUDA sees nothing of a GPU in MIG mode.
-  const bool is_all_mig = std::ranges::all_of(node.gpus, [](const Gpu& gpu) { return gpu.mig_enabled == true; });
+  const bool is_all_mig = std::ranges::all_of(host.gpus, [](const Gpu& gpu) { return gpu.mig_enabled == true; });
   if (code == cuda::kSystemNotReady || (cuda.is_null() && has_switch && !manager)) {
     explain_fabric(exam, manager, !cuda.is_null());
   } else if (cuda.is_null()) {

@@ -200,8 +200,8 @@ std::string check_cgroups(Exam& exam) {
     exam.warning("selinux-denies-devices", cause, remedy);
   }
   Strings unlinked;
-  if (exam.node && is_folder(settings.on_host("run/systemd/system"))) {
-    for (const auto& device : exam.node->devices) {
+  if (exam.host && is_folder(settings.on_host("run/systemd/system"))) {
+    for (const auto& device : exam.host->devices) {
       const bool matters = device.role == DeviceNode::Role::kControl || device.role == DeviceNode::Role::kGpu;
       const auto link = settings.on_host(concat("dev/char/", device.major, ":", device.minor));
       if (matters && !exists(link)) unlinked.push_back(concat(link, " for ", device.path));

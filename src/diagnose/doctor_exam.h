@@ -3,7 +3,7 @@
 // What the layers of `davit doctor` share. Each check adds findings, and returns a line about what it saw.
 
 #include "diagnose/finding.h"
-#include "host/node.h"
+#include "host/host.h"
 #include "host/procfs.h"
 #include "host/settings.h"
 
@@ -36,7 +36,7 @@ struct Exam {
   std::vector<Card> cards;
   std::optional<Module> module;
   Driver driver;
-  std::optional<Node> node;
+  std::optional<Host> host;
   bool driver_is_down = false;  ///< so the layers that need it would only repeat the cause
   bool has_daemon = false;      ///< an engine that runs as root
   bool has_gpu_handler = false;

@@ -6,10 +6,10 @@
 
 #include "base/file.h"
 #include "base/yaml.h"
-#include "cluster/allocations.h"
-#include "cluster/resource_names.h"
 #include "diagnose/doctor_exam.h"
 #include "inject/cdi_registry.h"
+#include "k8s/checkpoint.h"
+#include "k8s/resource_names.h"
 #include "plan/select.h"
 
 namespace davit::doctor {
@@ -29,18 +29,48 @@ const Process* find_kubelet(const Exam& exam) {
   return nullptr;
 }
 
-void check_allocations(Exam& exam, const Json& record) {
-  Strings gone;
-  for (const auto& entry : at(record, {"Data", "PodDeviceEntries"})) {
-    const auto uid = string_at(entry, {"PodUID"});
-    // The record keeps a deleted pod until the next allocation.
-    if (!exists(exam.settings.on_host("var/lib/kubelet/pods/" + uid))) continue;
-    for (const auto& on_numa_node : at(entry, {"DeviceIDs"})) {
-      for (const auto& id : strings_at(on_numa_node, {})) {
-        const bool is_gpu = id.starts_with("GPU-") || id.starts_with("MIG-");
-        if (is_gpu && !find_device(*exam.node, cut(id, "::").first)) gone.push_back(concat("pod ", uid, " holds ", id));
-      }
+std::string kubelet_flag(const Process& kubelet, const std::string& flag) {
+  if (auto value = kubelet.option("--" + flag); !value.empty()) return value;
+  for (const auto& word : kubelet.arguments()) {
+    if (auto value = cut(word, flag + "=").second; !value.empty()) return value;  // k3s's --kubelet-arg
+  }
+  return {};
+}
+
+/// One of the kubelet's settings. A flag beats the drop-in files, which beat the config file.
+std::string kubelet_setting(const Exam& exam, const std::string& flag, std::string_view key) {
+  const auto* kubelet = find_kubelet(exam);
+  Strings files = {kubelet ? kubelet->option("--config") : "/var/lib/kubelet/config.yaml"};
+  if (kubelet) {
+    if (auto value = kubelet_flag(*kubelet, flag); !value.empty()) return value;
+    const auto folder = kubelet->option("--config-dir");
+    for (const auto& name : folder.empty() ? Strings() : list_folder(exam.settings.on_host(folder))) {
+      if (name.ends_with(".conf")) files.push_back(under(folder, name));
     }
+  }
+  std::string value = "none";
+  for (const auto& file : files) {
+    const auto set = file.empty() ? "" : string_at(parse_yaml(read_value(exam.settings.on_host(file)), file), {key});
+    if (!set.empty()) value = set;
+  }
+  return value;
+}
+
+/// A path below the kubelet's --root-dir.
+Path in_kubelet_root(const Exam& exam, const Path& path) {
+  const auto* kubelet = find_kubelet(exam);
+  const auto root = kubelet ? kubelet_flag(*kubelet, "root-dir") : "";
+  return exam.settings.on_host(under(root.empty() ? "var/lib/kubelet" : root, path));
+}
+
+void check_allocations(Exam& exam, const Path& checkpoint) {
+  Strings gone;
+  for (const auto& held : read_checkpoint(checkpoint)) {
+    // The checkpoint keeps a deleted pod until the next allocation.
+    if (!exists(in_kubelet_root(exam, "pods/" + held.pod_uid))) continue;
+    const bool is_gpu = held.id.starts_with("GPU-") || held.id.starts_with("MIG-");
+    if (is_gpu && !find_device(*exam.host, cut(held.id, "::").first))
+      gone.push_back(concat("pod ", held.pod_uid, " holds ", held.id));
   }
   if (!gone.empty())
     exam.error("kubelet-stale-allocation",
@@ -78,7 +108,7 @@ std::string check_record(Exam& exam, const Strings& plugins) {
         "read the plugin's log and the node's events; NVIDIA's plugin keeps a GPU unhealthy until its pod restarts",
         offers);
   }
-  if (exam.node && !exam.driver_is_down && !exam.node->is_partial) check_allocations(exam, record);
+  if (exam.host && !exam.driver_is_down && !exam.host->is_partial) check_allocations(exam, path);
   return "it is offered " + join(offers, ", ");
 }
 
@@ -96,28 +126,6 @@ void check_route(Exam& exam, const Strings& plugins) {
       "engine-not-configured",
       "NVIDIA's device plugin needs the runtime handler nvidia, which the engine lacks, so pods start with no GPU",
       "run `davit setup --set-as-default`, and restart the engine");
-}
-
-/// One of the kubelet's settings. A flag beats the drop-in files, which beat the config file.
-std::string kubelet_setting(const Exam& exam, const std::string& flag, std::string_view key) {
-  const auto* kubelet = find_kubelet(exam);
-  Strings files = {kubelet ? kubelet->option("--config") : "/var/lib/kubelet/config.yaml"};
-  if (kubelet) {
-    if (auto value = kubelet->option("--" + flag); !value.empty()) return value;
-    for (const auto& word : kubelet->arguments()) {
-      if (auto value = cut(word, flag + "=").second; !value.empty()) return value;  // k3s's --kubelet-arg
-    }
-    const auto folder = kubelet->option("--config-dir");
-    for (const auto& name : folder.empty() ? Strings() : list_folder(exam.settings.on_host(folder))) {
-      if (name.ends_with(".conf")) files.push_back(under(folder, name));
-    }
-  }
-  std::string value = "none";
-  for (const auto& file : files) {
-    const auto set = file.empty() ? "" : string_at(parse_yaml(read_value(exam.settings.on_host(file)), file), {key});
-    if (!set.empty()) value = set;
-  }
-  return value;
 }
 
 }  // namespace
@@ -139,7 +147,7 @@ std::string check_kubelet(Exam& exam) {
       (accepts_connections(under(folder, name)) ? live : dead).push_back(under(folder, name));
   }
   if (live.empty()) {
-    if (accepts_connections(exam.settings.on_host("var/lib/kubelet/plugins/gpu.nvidia.com/dra.sock")))
+    if (accepts_connections(in_kubelet_root(exam, "plugins/gpu.nvidia.com/dra.sock")))
       return "a DRA driver serves the GPUs";
     for (auto& path : dead) path.insert(0, "nothing listens on ");
     exam.error("device-plugin-down",
@@ -173,10 +181,10 @@ std::string check_topology(Exam& exam) {
                "use one of: " + join(policies, ", "));
     return {};
   }
-  if (!exam.node) return exam.skip("the GPUs are not known");
+  if (!exam.host) return exam.skip("the GPUs are not known");
   std::map<int, size_t> gpus_by_numa_node;
   size_t most = 0;
-  for (const auto& gpu : exam.node->gpus) {
+  for (const auto& gpu : exam.host->gpus) {
     if (gpu.place.numa_node) most = std::max(most, ++gpus_by_numa_node[*gpu.place.numa_node]);
   }
   const bool is_spread = gpus_by_numa_node.size() > 1;
@@ -187,7 +195,7 @@ std::string check_topology(Exam& exam) {
                  concat("under the policy single-numa-node, a container that asks for more than ", counted(most, "GPU"),
                         " is scheduled here and then fails with TopologyAffinityError"),
                  "use restricted or best-effort if pods need more",
-                 {concat("the ", exam.node->gpus.size(), " GPUs are on ", gpus_by_numa_node.size(), " NUMA nodes")});
+                 {concat("the ", exam.host->gpus.size(), " GPUs are on ", gpus_by_numa_node.size(), " NUMA nodes")});
   }
   if (gpus_by_numa_node.empty() && exists(exam.settings.on_host("sys/devices/system/node/node1"))) {
     exam.warning("topology-numa-unknown",

@@ -1,10 +1,13 @@
 // Why a pod sees no GPU, or does not start, as far as the API server tells.
 
-#include "cluster/query.h"
 #include "diagnose/doctor_claims.h"
+#include "k8s/paths.h"
+#include "k8s/query.h"
 
 namespace davit::doctor {
 namespace {
+
+namespace paths = k8s::paths;
 
 /// An account may read a pod and not the nodes or events; the explanation is then poorer, but there is one.
 Json list_or_null(const std::string& path) {
@@ -16,17 +19,8 @@ Json list_or_null(const std::string& path) {
 }
 
 bool asks_for_gpu(const Json& container) {
-  return !gpu_limits(container).empty() || !at(container, {"resources", "claims"}).empty();
-}
-
-/// Only those that are written out in the spec.
-Variables stated_variables(const Json& container) {
-  Variables env;
-  for (const auto& variable : at(container, {"env"})) {
-    const auto value = string_at(variable, {"value"});
-    if (!variable.contains("valueFrom") && !has_substring(value, "$(")) env[string_at(variable, {"name"})] = value;
-  }
-  return env;
+  return !gpu_counts(k8s::Container::parse(container).requests).empty() ||
+         !at(container, {"resources", "claims"}).empty();
 }
 
 void check_admission(Exam& exam, const PodView& view) {
@@ -102,20 +96,21 @@ bool is_rdma_resource(const std::string& name) {
 
 /// From afar, only the spec of a container can be judged.
 void check_spec_alone(Exam& exam, const PodView& view, const Json& container) {
-  const auto who = "container " + string_at(container, {"name"});
-  const auto env = stated_variables(container);
+  auto spec = k8s::Container::parse(container);
+  const auto who = "container " + spec.name;
+  auto& env = spec.env;
+  std::erase_if(env, [](const auto& variable) { return has_substring(variable.second, "$("); });
   int64_t count = 0;
-  for (const auto& limit : gpu_limits(container)) count += limit.second;
+  for (const auto& gpus : gpu_counts(spec.requests)) count += std::min<int64_t>(gpus.second, 4096);
   if (count > 0 && env.contains("CUDA_VISIBLE_DEVICES")) {
     check_visible_devices(exam, who, env.at("CUDA_VISIBLE_DEVICES"), Strings(std::min<int64_t>(count, 4096)));
   }
-  const auto names_rdma = [](const Json& resources) {
-    const auto items = resources.items();
-    return std::any_of(items.begin(), items.end(), [](const auto& item) { return is_rdma_resource(item.key()); });
+  const auto names_rdma = [](const k8s::Resources& resources) {
+    return std::ranges::any_of(resources, [](const auto& item) { return is_rdma_resource(item.first); });
   };
   for (const auto& node : view.nodes) {
-    if (string_at(node, {"metadata", "name"}) == view.node_name() && names_rdma(at(node, {"status", "allocatable"})) &&
-        !names_rdma(at(container, {"resources", "limits"})) &&
+    const auto parsed = k8s::Node::parse(node);
+    if (parsed.name == view.node_name() && names_rdma(parsed.allocatable) && !names_rdma(spec.requests) &&
         at(container, {"securityContext", "privileged"}) != true) {
       check_wants_rdma(exam, who, env);
     }
@@ -138,54 +133,48 @@ std::string check_containers_alone(Exam& exam, const std::vector<Workload>& runn
 
 }  // namespace
 
-std::map<std::string, int64_t> gpu_limits(const Json& container) {
-  std::map<std::string, int64_t> limits;
-  for (const auto& limit : at(container, {"resources", "limits"}).items()) {
-    const auto name = lower(limit.key());
-    const auto count = parse_number<int64_t>(string_at(limit.value(), {})).value_or(1);
+std::map<std::string, int64_t> gpu_counts(const k8s::Resources& resources) {
+  std::map<std::string, int64_t> counts;
+  for (const auto& [resource, amount] : resources) {
+    const auto name = lower(resource);
     const bool is_gpu =
         has_substring(name, "gpu") || name.starts_with("nvidia.com/mig") || !suggest(name, {"nvidia.com/gpu"}).empty();
-    if (is_gpu && count > 0 && !has_substring(name, "gpumem") && !has_substring(name, "gpucores"))
-      limits[limit.key()] = count;
+    if (is_gpu && amount.value() > 0 && !has_substring(name, "gpumem") && !has_substring(name, "gpucores"))
+      counts[resource] = amount.value();
   }
-  return limits;
+  return counts;
 }
 
 PodView fetch_pod(const std::string& given) {
   PodView view;
   view.name = has_substring(given, "/") ? given : "default/" + given;
   const auto [space, name] = cut(view.name, "/");
-  const auto is_name = [](const std::string& text) {
-    return !text.empty() && text[0] != '.' && text.size() <= 253 &&
-           text.find_first_not_of("abcdefghijklmnopqrstuvwxyz0123456789-.") == std::string::npos;
-  };
-  if (!is_name(space) || !is_name(name))
+  if (!k8s::is_name(space) || !k8s::is_name(name))
     throw BadInput(concat(quote(given), " is not a pod's name"), "write it as NAMESPACE/NAME");
   try {
-    view.pod = query_cluster(concat("/api/v1/namespaces/", space, "/pods/", name));
+    view.pod = query_cluster(paths::pod(space, name));
   } catch (const BadInput& error) {
     view.why_not = error.what();
     return view;
   }
-  const std::string dra = "/apis/resource.k8s.io/v1/";
   if (!at(view.pod, {"spec", "resourceClaims"}).empty()) {
     // Other namespaces' claims say who has the devices.
-    if (view.node_name().empty()) view.claims = list_or_null(dra + "resourceclaims");
-    if (view.claims.is_null()) view.claims = list_or_null(concat(dra, "namespaces/", space, "/resourceclaims"));
-    view.slices = list_or_null(concat(
-        dra, "resourceslices", view.node_name().empty() ? "" : "?fieldSelector=spec.nodeName=", view.node_name()));
+    if (view.node_name().empty()) view.claims = list_or_null(paths::resource_claims());
+    if (view.claims.is_null()) view.claims = list_or_null(paths::resource_claims(space));
+    const auto slices = paths::resource_slices();
+    view.slices =
+        list_or_null(view.node_name().empty() ? slices : paths::where(slices, "spec.nodeName=" + view.node_name()));
   }
   if (view.node_name().empty()) {
-    view.classes = list_or_null(dra + "deviceclasses");
-    view.nodes = list_or_null("/api/v1/nodes");
-    view.pods = list_or_null("/api/v1/pods?fieldSelector=status.phase!=Succeeded,status.phase!=Failed,spec.nodeName!=");
+    view.classes = list_or_null(paths::device_classes());
+    view.nodes = list_or_null(paths::nodes());
+    view.pods = list_or_null(paths::live_pods("spec.nodeName!="));
     return view;
   }
-  view.nodes = list_or_null("/api/v1/nodes?fieldSelector=metadata.name=" + view.node_name());
+  view.nodes = list_or_null(paths::where(paths::nodes(), "metadata.name=" + view.node_name()));
   if (at(view.pod, {"status", "phase"}) == "Pending") {
-    view.events =
-        list_or_null(concat("/api/v1/namespaces/", space,
-                            "/events?fieldSelector=involvedObject.uid=", string_at(view.pod, {"metadata", "uid"})));
+    const auto uid = string_at(view.pod, {"metadata", "uid"});
+    view.events = list_or_null(paths::where(paths::events(space), "involvedObject.uid=" + uid));
   }
   return view;
 }

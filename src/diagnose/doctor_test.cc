@@ -25,11 +25,11 @@ constexpr const char* kTwoNodes = R"(
 )";
 
 /// `spec` is more of the spec of a pod that asks for `count` GPUs. Another pod holds one on `small`.
-std::string why_pending(int count, const std::string& spec = {}) {
+std::string why_pending(int count, const std::string& spec = {}, const char* nodes = kTwoNodes) {
   PodView view;
   view.pod = parse_yaml(
       concat("spec: {containers: [{resources: {limits: {nvidia.com/gpu: '", count, "'}}}], ", spec, "}"), "pod");
-  view.nodes = parse_yaml(kTwoNodes, "nodes");
+  view.nodes = parse_yaml(nodes, "nodes");
   view.pods = parse_yaml(R"([{metadata: {namespace: a, name: b},
       spec: {nodeName: small, containers: [{resources: {limits: {nvidia.com/gpu: "1"}}}]}}])",
                          "pods");
@@ -74,6 +74,23 @@ TEST(DoctorPending, AddsSidecarsButNotOtherInitContainers) {
   EXPECT_EQ(why_pending(1, concat("initContainers: [{", limit, "}]")), "");
   EXPECT_THAT(why_pending(1, concat("initContainers: [{restartPolicy: Always, ", limit, "}]")),
               HasSubstr("pod-gpus-in-use"));
+}
+
+TEST(DoctorPending, CountsAnInitContainerBesideEarlierSidecars) {
+  const std::string sidecar = "{restartPolicy: Always, resources: {limits: {nvidia.com/gpu: '1'}}}";
+  const std::string init = "{resources: {limits: {nvidia.com/gpu: '7'}}}";
+  const auto spec = [](const std::string& list) {
+    return concat("tolerations: [{operator: Exists}], initContainers: [", list, "]");
+  };
+  EXPECT_THAT(why_pending(1, spec(sidecar + ", " + init)), HasSubstr("pod-too-many-gpus"));
+  EXPECT_EQ(why_pending(1, spec(init + ", " + sidecar)), "");
+}
+
+TEST(DoctorPending, ReadsAnAllocatableWithASuffix) {
+  const auto* nodes =
+      "[{metadata: {name: a}, status: {allocatable: {nvidia.com/gpu: 1k}, capacity: {nvidia.com/gpu: 2k}}}]";
+  EXPECT_EQ(why_pending(1000, {}, nodes), "");
+  EXPECT_EQ(why_pending(1001, {}, nodes), "pod-too-many-gpus: a: it offers 1000 of its 2000");
 }
 
 TEST(DoctorPending, NamesAGate) { EXPECT_EQ(why_pending(1, "schedulingGates: [{name: queue}]"), "pod-gated: "); }

@@ -3,6 +3,7 @@
 // The top layer of `davit doctor`: one container or pod.
 
 #include "diagnose/doctor_exam.h"
+#include "k8s/pod.h"
 
 namespace davit::doctor {
 
@@ -56,7 +57,7 @@ std::string check_pod(Exam& exam, const PodView& view, const std::vector<Workloa
 /// Why the scheduler finds no node for a pod.
 void explain_pending(Exam& exam, const PodView& view);
 
-/// How many of each GPU resource a container asks for. A misspelt name counts as one.
-std::map<std::string, int64_t> gpu_limits(const Json& container);
+/// The counts of GPUs among `resources`, even under misspelt names.
+std::map<std::string, int64_t> gpu_counts(const k8s::Resources& resources);
 
 }  // namespace davit::doctor

@@ -124,7 +124,7 @@ void Document::splice(size_t begin, size_t end, std::string_view replacement) {
   text_.replace(begin, end - begin, converted);
 }
 
-std::string Document::spell(const Json& value, size_t at, bool on_one_line) const {
+std::string Document::episode(const Json& value, size_t at, bool on_one_line) const {
   if (syntax_ == Syntax::kToml) return toml_value(value);
   if (on_one_line) return to_text(value);
   const auto step = indent_step(text_);
@@ -141,13 +141,13 @@ void Document::replace(const Member& member, const Keys& keys, const Json& value
     const size_t index = std::ranges::mismatch(old, value).in1 - old.begin();
     if (index == old.size() && value.size() == old.size() + 1) {
       const size_t end = members_of(text_, member.value).back().end;
-      return splice(end, end, ", " + spell(value.back(), end, true));
+      return splice(end, end, ", " + episode(value.back(), end, true));
     }
     if (value.size() + 1 == old.size() && std::equal(value.begin() + index, value.end(), old.begin() + index + 1)) {
       return erase_member(member.value, index);
     }
   }
-  splice(member.value, member.end, spell(value, member.begin, true));
+  splice(member.value, member.end, episode(value, member.begin, true));
 }
 
 void Document::set_inline(size_t open, const Keys& keys, size_t depth, const Json& value) {
@@ -160,14 +160,14 @@ void Document::set_inline(size_t open, const Keys& keys, size_t depth, const Jso
     return replace(*member, keys, nested(from(keys, reached), value));
   }
   const auto inner = nested(from(rest, 1), value);
-  if (members.empty()) return splice(open, end_of_value(text_, open), spell(nested(rest, value), open, false));
+  if (members.empty()) return splice(open, end_of_value(text_, open), episode(nested(rest, value), open, false));
   const auto& last = members.back();
   if (syntax_ == Syntax::kToml) {
     return splice(last.end, last.end, concat(", ", toml_keys(rest), " = ", toml_value(value)));
   }
   const bool on_one_line = line_begin(text_, last.begin) <= open;
   const auto gap = on_one_line ? " " : "\n" + indent_at(text_, last.begin);
-  splice(last.end, last.end, concat(",", gap, to_text(rest[0]), ": ", spell(inner, last.begin, on_one_line)));
+  splice(last.end, last.end, concat(",", gap, to_text(rest[0]), ": ", episode(inner, last.begin, on_one_line)));
 }
 
 void Document::set_in_toml(const Keys& keys, const Json& value) {

@@ -28,7 +28,7 @@ class Document {
   Json parse() const;
   void expect(const Json& wanted, const Keys& keys);
   void splice(size_t begin, size_t end, std::string_view replacement);
-  std::string spell(const Json& value, size_t at, bool on_one_line) const;
+  std::string episode(const Json& value, size_t at, bool on_one_line) const;
   void replace(const Member& member, const Keys& keys, const Json& value);
   void set_inline(size_t open, const Keys& keys, size_t depth, const Json& value);
   void set_in_toml(const Keys& keys, const Json& value);

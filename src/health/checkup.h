@@ -4,28 +4,38 @@
 
 #include <set>
 
-#include "health/ledger.h"
+#include "health/state.h"
 #include "health/validation.h"
 
 namespace davit {
 
 struct Checkup {
-  Ledger ledger;
-  bool is_watched = false;  ///< whether the ledger is a running agent's
+  HealthState health_state;
+  bool is_watched = false;  ///< whether the stored state is a running agent's
   std::string problem;
   std::set<std::string> unseen = {};  ///< the GPUs that this look got no answer about
 };
 
 /// A running agent's verdicts, or else those of one look at the GPUs and the kernel's log, which are stored. Without
 /// `config`, that of the last look holds.
-Checkup check_up(const Node& node, const std::optional<Json>& config, const Settings& settings);
+Checkup check_up(const Host& host, const std::optional<Json>& config, const Settings& settings);
 
 /// The GPUs that `names` stand for, each once; a MIG device stands for its GPU. An unknown name is BadInput.
-std::vector<const Gpu*> gpus_named(const Node& node, const Strings& names);
+std::vector<const Gpu*> gpus_named(const Host& host, const Strings& names);
 
 /// Keeps them from new pods, resets them, and unless `level` is absent validates them. Those that pass lose their
 /// verdicts; the others need a person.
-Validation reset_and_return(const Node& node, const Strings& uuids, std::optional<Thoroughness> level,
+Validation reset_and_return(const Host& host, const Strings& uuids, std::optional<Thoroughness> level,
                             const Settings& settings, const std::function<void(const std::string&)>& progress);
+
+/// The section davit.health of a config file of davit-node's. A wrong one is BadInput.
+Json read_health_config(const Path& path);
+
+/// An Error if one of the GPUs cannot be reset, or only together with one that is not named.
+Strings uuids_to_reset(const Host& host, const std::vector<const Gpu*>& named);
+
+/// Why the GPU should not be validated now, if there is a reason.
+std::optional<Error> obstacle_to_validation(const Host& host, const Gpu& gpu, bool even_if_busy,
+                                            const Settings& settings);
 
 }  // namespace davit

@@ -32,11 +32,11 @@ CudaLibrary find_cuda(const Driver& driver) {
   return cuda;
 }
 
-std::optional<bool> cuda_finds_fabric_ready(const Driver& driver, std::chrono::seconds patience) {
+std::optional<bool> cuda_finds_fabric_ready(const Driver& driver, std::chrono::seconds timeout) {
   const auto cuda = find_cuda(driver);
   if (cuda.path.empty()) return std::nullopt;
   Child probe({sibling_program("davit-probe"), "--no-launch", "--json"}, cuda.env, Child::Stderr::kDiscarded);
-  const auto report = Json::parse(probe.read_line(patience).value_or(""), nullptr, false);
+  const auto report = Json::parse(probe.read_line(timeout).value_or(""), nullptr, false);
   if (number_at(report, {"cuda_error"}) == cuda::kSystemNotReady) return false;
   const bool is_past_it = at(report, {"ok"}) == true || number_at(report, {"cuda_error"}) == cuda::kNoDevice;
   return is_past_it ? std::optional(true) : std::nullopt;

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "host/node.h"
+#include "host/host.h"
 
 namespace davit {
 
@@ -12,7 +12,7 @@ struct CudaLibrary {
 CudaLibrary find_cuda(const Driver& driver);
 
 /// Whether CUDA says that the NVSwitch fabric is ready; nothing if it fails for another reason.
-std::optional<bool> cuda_finds_fabric_ready(const Driver& driver, std::chrono::seconds patience);
+std::optional<bool> cuda_finds_fabric_ready(const Driver& driver, std::chrono::seconds timeout);
 
 /// Whether a process nv-fabricmanager exists.
 bool fabric_manager_runs();

@@ -38,16 +38,16 @@ bool says_in_use(const Outcome& outcome) {
   return has_substring(text, "in use") || has_substring(text, "being used");
 }
 
-void run_reset(const Node& node, const Strings& uuids, const std::vector<const Gpu*>& gpus, const Settings& settings) {
+void run_reset(const Host& host, const Strings& uuids, const std::vector<const Gpu*>& gpus, const Settings& settings) {
   const auto time_to_reset = std::chrono::seconds(settings.nvml_timeout_seconds * 11);
-  const auto prepare = showing_persistenced(node.driver, settings);
+  const auto prepare = showing_persistenced(host.driver, settings);
   Strings names;
   for (const auto* gpu : gpus) names.push_back(smi_name(*gpu));
   Outcome outcome{};
   // Some other tool may have had the driver open for a moment.
   for (int tries = 0; tries < 3; ++tries) {
     if (tries > 0) std::this_thread::sleep_for(std::chrono::milliseconds(300));
-    outcome = run_driver_program(node, settings, {"nvidia-smi", "--gpu-reset", "-i", join(names, ",")}, {}, prepare,
+    outcome = run_driver_program(host, settings, {"nvidia-smi", "--gpu-reset", "-i", join(names, ",")}, {}, prepare,
                                  time_to_reset);
     if (outcome.status == 0) return;
     if (!says_in_use(outcome)) break;
@@ -60,7 +60,7 @@ void run_reset(const Node& node, const Strings& uuids, const std::vector<const G
   const bool is_in_use = says_in_use(outcome);
   if (is_in_use) {
     for (const int pid : processes_holding(gpus)) holders.push_back(process_label(pid));
-    for (const auto& activity : read_activity(node, uuids, settings)) {
+    for (const auto& activity : read_activity(host, uuids, settings)) {
       for (const auto& process : activity.processes) add_once(holders, process_label(process.pid));
     }
   }
@@ -74,10 +74,10 @@ void run_reset(const Node& node, const Strings& uuids, const std::vector<const G
 
 }  // namespace
 
-Strings reset_group(const Node& node, const Gpu& gpu) {
-  const bool has_smi = std::ranges::count(node.driver.files, "nvidia-smi", &DriverFile::name) > 0;
+Strings reset_group(const Host& host, const Gpu& gpu) {
+  const bool has_smi = std::ranges::count(host.driver.files, "nvidia-smi", &DriverFile::name) > 0;
   // A guest cannot reset its vGPU, and nvidia-smi cannot reach a GPU that NVML cannot.
-  if (node.platform != Platform::kLinux || !has_smi || gpu.licensed || !gpu.problem.empty() || gpu.uuid.empty())
+  if (host.platform != Platform::kLinux || !has_smi || gpu.licensed || !gpu.problem.empty() || gpu.uuid.empty())
     return {};
   // From Ampere on a GPU's links are trained again without its peers. Ampere's NVSwitch needs the fabric manager for
   // it.
@@ -85,7 +85,7 @@ Strings reset_group(const Node& node, const Gpu& gpu) {
   if (generation >= 8) return {gpu.uuid};
   std::vector<const Gpu*> group = {&gpu};
   for (size_t next = 0; next < group.size(); ++next) {
-    for (const auto& other : node.gpus) {
+    for (const auto& other : host.gpus) {
       if (other.uuid != gpu.uuid && is_linked_to(*group[next], other)) add_once(group, &other);
     }
   }
@@ -95,18 +95,18 @@ Strings reset_group(const Node& node, const Gpu& gpu) {
   return uuids;
 }
 
-void reset_gpus(const Node& node, const Strings& uuids, const Settings& settings) {
+void reset_gpus(const Host& host, const Strings& uuids, const Settings& settings) {
   std::vector<const Gpu*> gpus;
   Strings divided;
   for (const auto& uuid : uuids) {
-    const auto gpu = std::ranges::find(node.gpus, uuid, &Gpu::uuid);
-    if (gpu == node.gpus.end()) throw Error("this host has no " + printable(uuid), "see its GPUs with: davit gpus");
+    const auto gpu = std::ranges::find(host.gpus, uuid, &Gpu::uuid);
+    if (gpu == host.gpus.end()) throw Error("this host has no " + printable(uuid), "see its GPUs with: davit gpus");
     gpus.push_back(&*gpu);
     if (!gpu->mig_devices.empty()) divided.push_back(uuid);
   }
   if (gpus.empty()) return;
   const DriverPause pause(settings);
-  keep_mig_through(divided, settings, [&] { run_reset(node, uuids, gpus, settings); });
+  keep_mig_through(divided, settings, [&] { run_reset(host, uuids, gpus, settings); });
 }
 
 }  // namespace davit

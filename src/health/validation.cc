@@ -43,8 +43,8 @@ std::string gigabytes_a_second(int64_t megabytes) {
 
 class Trial {
  public:
-  Trial(const Node& node, const Settings& settings, const std::function<void(const std::string&)>& progress)
-      : node_(node), settings_(settings), progress_(progress), cuda_(find_cuda(node.driver)) {}
+  Trial(const Host& host, const Settings& settings, const std::function<void(const std::string&)>& progress)
+      : host_(host), settings_(settings), progress_(progress), cuda_(find_cuda(host.driver)) {}
 
   void add(const Gpu& gpu) {
     for (const auto& mig : gpu.mig_devices) subjects.push_back({{&gpu, &mig}});
@@ -55,7 +55,7 @@ class Trial {
   void add_references() {
     const auto verdicts = read_health(settings_).verdicts;
     std::vector<std::pair<int, const Gpu*>> candidates;
-    for (const auto& gpu : node_.gpus) {
+    for (const auto& gpu : host_.gpus) {
       int nearness = -1;
       for (const auto& subject : subjects) {
         if (subject.model() == gpu.name) nearness = std::max(nearness, closeness(gpu, *subject.device.gpu));
@@ -68,7 +68,7 @@ class Trial {
     std::ranges::sort(candidates);
     for (size_t added = 0; const auto& [nearness, gpu] : candidates) {
       if (added == kMostReferences) break;
-      const auto activity = read_activity(node_, {gpu->uuid}, settings_).at(0);
+      const auto activity = read_activity(host_, {gpu->uuid}, settings_).at(0);
       if (!activity.processes.empty() || activity.compute_mode != 0) continue;
       subjects.push_back({{gpu}, true});
       ++added;
@@ -153,7 +153,7 @@ class Trial {
   /// Not by the count of links, so that a GPU that has lost some is compared with those that have not.
   std::string path_between(const Gpu& from, const Gpu& to) const {
     const bool is_switched = std::ranges::any_of(
-        node_.gpus, [&](const Gpu& gpu) { return gpu.name == from.name && contains(gpu.nvlinks, Gpu::kNvSwitch); });
+        host_.gpus, [&](const Gpu& gpu) { return gpu.name == from.name && contains(gpu.nvlinks, Gpu::kNvSwitch); });
     return is_switched                             ? Gpu::kNvSwitch
            : contains(from.nvlinks, to.pci_bus_id) ? "nvlink"
                                                    : concat(closeness(from, to));
@@ -171,24 +171,24 @@ class Trial {
     for (const auto* subject : group) uuids.push_back(subject->device.uuid());
     auto env = cuda_.env;
     env.push_back("CUDA_VISIBLE_DEVICES=" + join(uuids, ","));
-    const auto patience =
-        driver_start_patience(settings_) + std::chrono::seconds(settings_.nvml_timeout_seconds * 3) + longer;
+    const auto timeout =
+        driver_start_timeout(settings_) + std::chrono::seconds(settings_.nvml_timeout_seconds * 3) + longer;
     Child child({sibling_program("davit-nvml"), "exercise", cuda_.path, test, concat(amount)}, env,
                 Child::Stderr::kDiscarded);
     Json step = {{"step", "the start"}, {"from", 0}, {"to", 0}};
     const auto party = [&](const char* key) { return group.at(number_at(step, {key}).value_or(0)); };
     std::string failure;
     while (failure.empty()) {
-      const auto text = child.read_line(patience);
+      const auto text = child.read_line(timeout);
       const auto line = Json::parse(text.value_or(""), nullptr, false);
       if (!text && child.timed_out()) {
-        failure = concat("no answer within ", patience / std::chrono::seconds(1), " s");
+        failure = concat("no answer within ", timeout / std::chrono::seconds(1), " s");
       } else if (!text) {
         const int status = child.finish(milliseconds(500));
         failure = status > 128 ? concat("the driver crashed with signal ", status - 128)
                                : concat("it ended with status ", status);
       } else if (line.contains("done")) {
-        child.finish(patience);
+        child.finish(timeout);
         return;
       } else if (line.contains("error")) {
         failure = printable(string_at(line, {"error"}));
@@ -203,7 +203,7 @@ class Trial {
       subject->failure = concat(string_at(step, {"step"}), " failed: ", failure);
   }
 
-  const Node& node_;
+  const Host& host_;
   const Settings& settings_;
   const std::function<void(const std::string&)>& progress_;
   const CudaLibrary cuda_;
@@ -212,16 +212,16 @@ class Trial {
 
 }  // namespace
 
-Validation validate(Node node, const Strings& uuids, Thoroughness level, const Settings& settings,
+Validation validate(Host host, const Strings& uuids, Thoroughness level, const Settings& settings,
                     const std::function<void(const std::string&)>& progress, std::optional<milliseconds> load_time) {
   const bool is_long = level == Thoroughness::kLong;
   Validation result{{}, Json::array()};
-  MigTrial instances(node, settings);
-  Trial trial(node, settings, progress);
+  MigTrial instances(host, settings);
+  Trial trial(host, settings, progress);
   for (const auto& uuid : uuids) {
     try {
-      const auto gpu = std::ranges::find(node.gpus, uuid, &Gpu::uuid);
-      if (gpu == node.gpus.end()) throw Error("this host no longer has it");
+      const auto gpu = std::ranges::find(host.gpus, uuid, &Gpu::uuid);
+      if (gpu == host.gpus.end()) throw Error("this host no longer has it");
       instances.make_testable(uuid);
       trial.add(*gpu);
     } catch (const Error& error) {

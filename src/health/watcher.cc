@@ -5,8 +5,8 @@
 #include <sys/inotify.h>
 #include <unistd.h>
 
+#include "base/event_fd.h"
 #include "base/file.h"
-#include "cluster/bell.h"
 #include "health/cuda_child.h"
 #include "health/kernel_log.h"
 #include "health/owners.h"
@@ -22,7 +22,8 @@ using namespace std::chrono_literals;
 constexpr auto kSameIncident = 30s;
 /// When davit first reads a host's log, an older Xid may long since have been dealt with.
 constexpr auto kFirstLookBack = 10min;
-/// Each kind of Xid takes room in the ledger. Past this, those with no row count as the one that NVML does not know.
+/// Each kind of Xid takes room in the stored state. Past this, those with no row count as the one that NVML does not
+/// know.
 constexpr size_t kMostXidKinds = 128;
 constexpr int kUnknownXid = 999;
 constexpr int kFromNvml = 1;
@@ -31,9 +32,9 @@ constexpr int kFromLog = -1;
 Path watcher_mark(const Settings& settings) { return under(health_folder(settings), "watcher"); }
 
 template <typename Member>
-const Gpu* gpu_with(const Node& node, Member member, const std::string& value) {
-  const auto gpu = std::ranges::find(node.gpus, value, member);
-  return gpu == node.gpus.end() || gpu->uuid.empty() ? nullptr : &*gpu;
+const Gpu* gpu_with(const Host& host, Member member, const std::string& value) {
+  const auto gpu = std::ranges::find(host.gpus, value, member);
+  return gpu == host.gpus.end() || gpu->uuid.empty() ? nullptr : &*gpu;
 }
 
 /// As on Grace, where the kernel keeps pages of its own in the GPU's memory, and PCIe carries none of its data.
@@ -51,9 +52,9 @@ std::optional<int64_t> slot_lanes(const Gpu& gpu, const Settings& settings) {
   return of_card > 0 ? std::min(of_port, of_card) : of_port;
 }
 
-HealthPolicy stored_policy(const Ledger& ledger) {
+HealthPolicy stored_policy(const HealthState& health_state) {
   try {
-    return HealthPolicy::read({ledger.config, "health"});
+    return HealthPolicy::read({health_state.config, "health"});
   } catch (const Error&) {
     return {};  // a later davit wrote it
   }
@@ -61,10 +62,10 @@ HealthPolicy stored_policy(const Ledger& ledger) {
 
 }  // namespace
 
-/// A thread that wakes the watcher for an Xid in the kernel's log, and for another's change to the ledger.
-class HealthWatcher::Lookout {
+/// A thread that wakes the watcher for an Xid in the kernel's log, and for another's change to the stored state.
+class HealthWatcher::LogWatcher {
  public:
-  Lookout(const Settings& settings, const std::function<void()>& wake)
+  LogWatcher(const Settings& settings, const std::function<void()>& wake)
       : boot(boot_id_of(settings)),
         log_(settings),
         mark_(Fd::open(watcher_mark(settings), O_RDONLY | O_CREAT | O_NOFOLLOW, 0644)) {
@@ -72,7 +73,7 @@ class HealthWatcher::Lookout {
     ::inotify_add_watch(changes_.get(), health_folder(settings).c_str(), IN_MOVED_TO | IN_DELETE);
     thread_ = std::jthread([this, &wake] { wait(wake); });
   }
-  ~Lookout() { stop_.ring(); }
+  ~LogWatcher() { stop_.notify(); }
 
   std::vector<XidLine> take() {
     gather();
@@ -112,7 +113,7 @@ class HealthWatcher::Lookout {
   std::vector<XidLine> lines_;
   const Fd mark_;
   const Fd changes_{::inotify_init1(IN_NONBLOCK | IN_CLOEXEC)};
-  const Bell stop_;
+  const EventFd stop_;
   std::jthread thread_;
 };
 
@@ -127,7 +128,7 @@ HealthWatcher::~HealthWatcher() = default;
 
 void HealthWatcher::withdraw() {
   monitor_.release();
-  lookout_.reset();
+  log_watcher_.reset();
 }
 
 bool HealthWatcher::has_looked() const {
@@ -137,19 +138,20 @@ bool HealthWatcher::has_looked() const {
 std::string HealthWatcher::problem() const {
   if (!write_fault_.empty()) return "verdicts are not stored: " + write_fault_;
   if (!damage_.empty()) return damage_;
-  return lookout_ && lookout_->log_fd() < 0 ? "/dev/kmsg cannot be read, so only the Xids that NVML announces are seen"
-                                            : "";
+  return log_watcher_ && log_watcher_->log_fd() < 0
+             ? "/dev/kmsg cannot be read, so only the Xids that NVML announces are seen"
+             : "";
 }
 
 void HealthWatcher::load(const Settings& settings) {
   try {
-    const auto text = read_file(ledger_path(settings));
+    const auto text = read_file(health_state_path(settings));
     if (text != "" && text.value_or("") == stored_) {
       if (!is_unsaved_) damage_.clear();
       return;
     }
     stored_ = text.value_or("");
-    ledger_ = text ? parse_ledger(*text, ledger_path(settings)) : Ledger();
+    health_state_ = text ? parse_health_state(*text, health_state_path(settings)) : HealthState();
     damage_.clear();
   } catch (const Error& error) {
     damage_ = concat(error.what(), ", so it is written anew");
@@ -157,15 +159,15 @@ void HealthWatcher::load(const Settings& settings) {
   }
 }
 
-void HealthWatcher::save(const Ledger& before, bool has_xids, bool may_write, const Settings& settings) {
-  is_unsaved_ |= ledger_ != before;
+void HealthWatcher::save(const HealthState& before, bool has_xids, bool may_write, const Settings& settings) {
+  is_unsaved_ |= health_state_ != before;
   // An application can raise Xids without pause, and mere counts are not worth a write each.
-  const bool is_urgent = ledger_.verdicts != before.verdicts || !has_xids;
+  const bool is_urgent = health_state_.verdicts != before.verdicts || !has_xids;
   if (!is_unsaved_ || (!is_urgent && Clock::now() < saved_at_ + 1s)) return;
   try {
-    if (!may_write) throw Error("cannot lock " + ledger_path(settings), "run this as root");
-    store_ledger(ledger_, settings);
-    stored_ = ledger_text(ledger_);
+    if (!may_write) throw Error("cannot lock " + health_state_path(settings), "run this as root");
+    store_health_state(health_state_, settings);
+    stored_ = health_state_text(health_state_);
     saved_at_ = Clock::now();
     is_unsaved_ = false;
     write_fault_.clear();
@@ -175,7 +177,7 @@ void HealthWatcher::save(const Ledger& before, bool has_xids, bool may_write, co
 }
 
 bool HealthWatcher::was_cleared_after(const std::string& gpu, Clock::time_point moment) {
-  return std::chrono::milliseconds(ledger_.gpus[gpu].cleared_at_ms) > moment.time_since_epoch();
+  return std::chrono::milliseconds(health_state_.gpus[gpu].cleared_at_ms) > moment.time_since_epoch();
 }
 
 bool HealthWatcher::is_first_report(const Monitor::Xid& xid, int source) {
@@ -186,94 +188,94 @@ bool HealthWatcher::is_first_report(const Monitor::Xid& xid, int source) {
   return is_first;
 }
 
-bool HealthWatcher::judge_xids(Judge& judge, const Node& node) {
+bool HealthWatcher::evaluate_xids(HealthEvaluator& evaluator, const Host& host) {
   bool has_xids = false;
   const auto take = [&](const Gpu& gpu, Monitor::Xid xid, int source, bool is_past) {
     has_xids = true;
-    auto& history = ledger_.gpus[gpu.uuid];
+    auto& history = health_state_.gpus[gpu.uuid];
     if (history.xids.size() >= kMostXidKinds && !history.xids.contains(xid.number) &&
         signal_rule(concat("xid-", xid.number))->signal == "xid-other")
       xid.number = kUnknownXid;
     if (is_first_report(xid, source)) ++history.xids[history.last_xid = xid.number];
     if (is_past) return;
     if (xid.number == 48 || xid.number == 94 || xid.number == 95) memory_xids_.insert_or_assign(gpu.uuid, xid);
-    judge.happen(gpu, concat("xid-", xid.number), concat("Xid ", xid.number, ", ", xid_meaning(xid.number)),
-                 {xid.gpu_instance, xid.compute_instance});
+    evaluator.happen(gpu, concat("xid-", xid.number), concat("Xid ", xid.number, ", ", xid_meaning(xid.number)),
+                     {xid.gpu_instance, xid.compute_instance});
   };
   for (const auto& xid : monitor_.take_xids()) {
-    const auto* gpu = gpu_with(node, &Gpu::uuid, xid.gpu);
+    const auto* gpu = gpu_with(host, &Gpu::uuid, xid.gpu);
     // For an Xid that NVML does not know it gives 999, and the log has the true number.
-    if (gpu && (xid.number != kUnknownXid || lookout_->log_fd() < 0))
+    if (gpu && (xid.number != kUnknownXid || log_watcher_->log_fd() < 0))
       take(*gpu, xid, kFromNvml, was_cleared_after(xid.gpu, xid.seen));
   }
   const auto now = Clock::now();
-  const bool is_first_look = !ledger_.next_record;
-  auto next = ledger_.next_record.value_or(0);
-  for (const auto& line : lookout_->take()) {
-    const auto* gpu = gpu_with(node, &Gpu::pci_bus_id, line.pci_bus_id);
+  const bool is_first_look = !health_state_.next_record;
+  auto next = health_state_.next_record.value_or(0);
+  for (const auto& line : log_watcher_->take()) {
+    const auto* gpu = gpu_with(host, &Gpu::pci_bus_id, line.pci_bus_id);
     if (!gpu || line.record < next) continue;
     next = line.record + 1;
     const auto age = now.time_since_epoch() - std::chrono::microseconds(line.microseconds);
-    const bool is_past = line.record < ledger_.gpus[gpu->uuid].first_record || (is_first_look && age > kFirstLookBack);
+    const bool is_past =
+        line.record < health_state_.gpus[gpu->uuid].first_record || (is_first_look && age > kFirstLookBack);
     take(*gpu, {gpu->uuid, line.xid, line.gpu_instance, line.compute_instance, now}, kFromLog, is_past);
-    if (line.recovery && !is_past) judge.observe_recovery(*gpu, *line.recovery);
+    if (line.recovery && !is_past) evaluator.observe_recovery(*gpu, *line.recovery);
   }
-  ledger_.next_record = next;
+  health_state_.next_record = next;
   return has_xids;
 }
 
-void HealthWatcher::judge_samples(Judge& judge, const Node& node, const Settings& settings) {
+void HealthWatcher::evaluate_samples(HealthEvaluator& evaluator, const Host& host, const Settings& settings) {
   const auto samples = monitor_.samples();
   const auto silent = monitor_.silent();
-  for (const auto& gpu : node.gpus) {
-    if (silent.contains(gpu.uuid)) judge.observe(gpu, "nvml-hang", true);
+  for (const auto& gpu : host.gpus) {
+    if (silent.contains(gpu.uuid)) evaluator.observe(gpu, "nvml-hang", true);
     const auto found = samples.find(gpu.uuid);
     if (found == samples.end() || silent.contains(gpu.uuid)) continue;
     const auto& sample = *found->second;
     // A GPU that crashes NVML is seldom tried again, so its last sample stands.
-    const bool is_spent =
-        std::exchange(judged_[gpu.uuid], sample.taken) == sample.taken && !sample.signals.contains("crashed");
+    const bool is_spent = std::exchange(evaluated_[gpu.uuid], sample.taken) == sample.taken && !sample.signals.crashed;
     if (is_spent || sample.is_asleep || was_cleared_after(gpu.uuid, sample.taken)) continue;
     // The count of memory errors is the whole GPU's, but the Xid that comes with one names its MIG instance.
     const auto xid = memory_xids_.find(gpu.uuid);
     const bool is_placed =
         xid != memory_xids_.end() && sample.taken < xid->second.seen + policy_.interval + kSameIncident;
-    judge.read_signals(node, gpu, sample.signals, {is_placed ? xid->second.gpu_instance : -1});
+    evaluator.read_signals(host, gpu, sample.signals, {is_placed ? xid->second.gpu_instance : -1});
     const bool is_shared = shares_host_memory(gpu, settings);
-    judge.read_pcie_width(node, gpu, sample.signals, is_shared ? std::nullopt : slot_lanes(gpu, settings));
+    evaluator.read_pcie_width(host, gpu, sample.signals, is_shared ? std::nullopt : slot_lanes(gpu, settings));
     // Under WSL, Windows uses the GPU too.
-    judge_owners(judge, gpu, sample.signals, policy_,
-                 !is_shared && node.platform == Platform::kLinux && is_in_initial_pid_namespace());
+    evaluate_owners(evaluator, gpu, sample.signals, policy_,
+                    !is_shared && host.platform == Platform::kLinux && is_in_initial_pid_namespace());
   }
 }
 
 // Before Hopper only CUDA can tell. Starting it is costly, so it is not asked again while all stays well.
-void HealthWatcher::judge_fabric(Judge& judge, const Node& node, const Settings& settings) {
+void HealthWatcher::evaluate_fabric(HealthEvaluator& evaluator, const Host& host, const Settings& settings) {
   const auto must_ask = [](const Gpu& gpu) {
     return gpu.compute_capability && gpu.compute_capability->size() == 3 && *gpu.compute_capability < "9.0";
   };
-  if (std::ranges::count(node.devices, DeviceNode::Role::kNvSwitch, &DeviceNode::role) < 2 ||
-      std::ranges::none_of(node.gpus, must_ask))
+  if (std::ranges::count(host.devices, DeviceNode::Role::kNvSwitch, &DeviceNode::role) < 2 ||
+      std::ranges::none_of(host.gpus, must_ask))
     return;
   if (fabric_answer_.valid()) {
     if (fabric_answer_.wait_for(0s) != std::future_status::ready) return;
     const auto answer = fabric_answer_.get();
     if (answer) fabric_ready_ = answer;
     fabric_due_ = Clock::now() + policy_.interval * (fabric_ready_ == false ? 3 : answer ? 120 : 12);
-    for (const auto& gpu : node.gpus) {
-      if (answer && must_ask(gpu)) judge.observe(gpu, kFabricNotReady, !*answer);
+    for (const auto& gpu : host.gpus) {
+      if (answer && must_ask(gpu)) evaluator.observe(gpu, kFabricNotReady, !*answer);
     }
   }
   if (Clock::now() < fabric_due_) return;
   std::promise<std::optional<bool>> promise;
   fabric_answer_ = promise.get_future();
-  fabric_asker_ = std::jthread([this, promise = std::move(promise), driver = node.driver, settings,
+  fabric_asker_ = std::jthread([this, promise = std::move(promise), driver = host.driver, settings,
                                 was_ready = fabric_ready_ == true]() mutable {
     std::optional<bool> ready;
     try {
-      if (const DriverClaim claim(settings); claim.is_granted())
-        ready = was_ready && fabric_manager_runs() ? true
-                                                   : cuda_finds_fabric_ready(driver, driver_start_patience(settings));
+      if (const DriverLock claim(settings); claim.is_granted())
+        ready =
+            was_ready && fabric_manager_runs() ? true : cuda_finds_fabric_ready(driver, driver_start_timeout(settings));
     } catch (const std::exception&) {  // it is asked again
     }
     promise.set_value(ready);
@@ -281,33 +283,33 @@ void HealthWatcher::judge_fabric(Judge& judge, const Node& node, const Settings&
   });
 }
 
-bool HealthWatcher::follow(const Node* node, bool is_live, const Json& config, const Settings& settings) {
+bool HealthWatcher::reconcile(const Host* host, bool is_live, const Json& config, const Settings& settings) {
   policy_ = HealthPolicy::read({config, "health"});
-  is_live&& node ? monitor_.follow(*node, settings, policy_.interval) : monitor_.release();
-  if (!node) return false;
+  is_live&& host ? monitor_.watch(*host, settings, policy_.interval) : monitor_.release();
+  if (!host) return false;
 
-  const Fd lock = lock_ledger(settings, 300ms);
+  const Fd lock = lock_health_state(settings, 300ms);
   if (!lock && errno == EWOULDBLOCK) return false;  // the other's write brings another turn
   const auto boot = boot_id_of(settings);
-  if (!lookout_ || lookout_->boot != boot) lookout_ = std::make_unique<Lookout>(settings, wake_);
+  if (!log_watcher_ || log_watcher_->boot != boot) log_watcher_ = std::make_unique<LogWatcher>(settings, wake_);
   load(settings);
-  const auto before = ledger_;
+  const auto before = health_state_;
   const auto now = std::time(nullptr);
-  ledger_.enter_boot(boot, now);
-  Judge judge(ledger_, policy_, now);
-  if (ledger_.config != config) judge.revise(stored_policy(ledger_));
-  ledger_.config = config;
-  const bool has_xids = judge_xids(judge, *node);
-  judge_samples(judge, *node, settings);
-  if (is_live) judge_fabric(judge, *node, settings);
-  if (is_live) judge.widen_orphans(*node);
-  judge.let_pass();
+  health_state_.enter_boot(boot, now);
+  HealthEvaluator evaluator(health_state_, policy_, now);
+  if (health_state_.config != config) evaluator.revise(stored_policy(health_state_));
+  health_state_.config = config;
+  const bool has_xids = evaluate_xids(evaluator, *host);
+  evaluate_samples(evaluator, *host, settings);
+  if (is_live) evaluate_fabric(evaluator, *host, settings);
+  if (is_live) evaluator.widen_orphans(*host);
+  evaluator.let_pass();
   save(before, has_xids, static_cast<bool>(lock), settings);
 
-  // A card that was taken out keeps its verdicts in the ledger, for the day that it is put back.
-  auto report = ledger_.report();
-  if (std::ranges::none_of(node->gpus, [](const Gpu& gpu) { return gpu.uuid.empty(); }))
-    std::erase_if(report.verdicts, [&](const Verdict& verdict) { return !gpu_with(*node, &Gpu::uuid, verdict.gpu); });
+  // A card that was taken out keeps its verdicts in the stored state, for the day that it is put back.
+  auto report = health_state_.report();
+  if (std::ranges::none_of(host->gpus, [](const Gpu& gpu) { return gpu.uuid.empty(); }))
+    std::erase_if(report.verdicts, [&](const Verdict& verdict) { return !gpu_with(*host, &Gpu::uuid, verdict.gpu); });
   return std::exchange(report_, report) != report;
 }
 

@@ -3,7 +3,7 @@
 #include <future>
 
 #include "base/config_value.h"
-#include "health/judge.h"
+#include "health/evaluator.h"
 #include "health/xid_line.h"
 #include "host/monitor.h"
 
@@ -23,14 +23,14 @@ class HealthWatcher {
   ~HealthWatcher();
 
   /// Also keeps the monitor running, or while the node is not `live` released. Returns whether the report changed.
-  bool follow(const Node* node, bool is_live, const Json& config, const Settings& settings);
+  bool reconcile(const Host* host, bool is_live, const Json& config, const Settings& settings);
 
   /// Until the next `follow`, the host counts as unwatched.
   void withdraw();
 
   /// Of the GPUs that the node has.
   const HealthReport& report() const { return report_; }
-  const Ledger& ledger() const { return ledger_; }
+  const HealthState& health_state() const { return health_state_; }
 
   /// Whether the next `follow` will have had a first answer to every question.
   bool has_looked() const;
@@ -39,23 +39,23 @@ class HealthWatcher {
   std::string problem() const;
 
  private:
-  class Lookout;
+  class LogWatcher;
   using Clock = Monitor::Clock;
 
   void load(const Settings& settings);
-  void save(const Ledger& before, bool has_xids, bool may_write, const Settings& settings);
+  void save(const HealthState& before, bool has_xids, bool may_write, const Settings& settings);
   /// Returns whether there were any.
-  bool judge_xids(Judge& judge, const Node& node);
-  void judge_samples(Judge& judge, const Node& node, const Settings& settings);
-  void judge_fabric(Judge& judge, const Node& node, const Settings& settings);
+  bool evaluate_xids(HealthEvaluator& evaluator, const Host& host);
+  void evaluate_samples(HealthEvaluator& evaluator, const Host& host, const Settings& settings);
+  void evaluate_fabric(HealthEvaluator& evaluator, const Host& host, const Settings& settings);
   bool is_first_report(const Monitor::Xid& xid, int source);
   bool was_cleared_after(const std::string& gpu, Clock::time_point moment);
 
   Monitor& monitor_;
   const std::function<void()> wake_;
-  std::unique_ptr<Lookout> lookout_;
+  std::unique_ptr<LogWatcher> log_watcher_;
   HealthPolicy policy_;
-  Ledger ledger_;
+  HealthState health_state_;
   std::string stored_;  ///< the file's content when it was last read or written
   bool is_unsaved_ = false;
   Clock::time_point saved_at_;
@@ -69,8 +69,8 @@ class HealthWatcher {
     Clock::time_point time;
   };
   std::map<std::pair<std::string, int>, Lead> leads_;
-  std::map<std::string, Monitor::Xid> memory_xids_;  ///< each GPU's last
-  std::map<std::string, Clock::time_point> judged_;  ///< when each GPU's last judged sample was taken
+  std::map<std::string, Monitor::Xid> memory_xids_;     ///< each GPU's last
+  std::map<std::string, Clock::time_point> evaluated_;  ///< when each GPU's last judged sample was taken
 
   std::optional<bool> fabric_ready_;
   Clock::time_point fabric_due_;

@@ -13,14 +13,14 @@ struct Watching : testing::Test {
     settings.host_root = scratch.path("host");
     settings.state_dir = scratch.path("state");
   }
-  void turn() { watcher.follow(&node, false, Json::object(), settings); }
+  void turn() { watcher.reconcile(&host, false, Json::object(), settings); }
   std::string xid_record(size_t record, size_t xid) const {
-    return concat("4,", record, ",999999999999999,-;NVRM: Xid (PCI:", node.gpus[0].pci_bus_id, "): ", xid, ", x\n");
+    return concat("4,", record, ",999999999999999,-;NVRM: Xid (PCI:", host.gpus[0].pci_bus_id, "): ", xid, ", x\n");
   }
 
   Scratch scratch;
   Settings settings;
-  Node node = example_node();
+  Host host = example_host();
   Monitor monitor{[] {}};
   HealthWatcher watcher{monitor, [] {}};
 };

@@ -46,7 +46,11 @@ Cache::Cache(const Settings& settings, const std::string& name, const std::strin
 }
 
 std::optional<Json> Cache::read(const Path& path, std::chrono::seconds max_age) const {
-  auto stored = read_state(path, kFormat);
+  Json stored;
+  try {
+    stored = StateFile<Json>(path, kFormat).read().value_or(Json());
+  } catch (const Error&) {  // a cache that cannot be read is a miss
+  }
   if (at(stored, {"key"}) != key_) return std::nullopt;
   const auto age = std::chrono::milliseconds(milliseconds_since_boot() - number_at(stored, {"made"}).value_or(0));
   if (at(stored, {"provisional"}) == true) max_age = std::min(max_age, kProvisionalLife);
@@ -58,13 +62,13 @@ std::optional<Json> Cache::read(const Path& path, std::chrono::seconds max_age) 
 }
 
 Json Cache::get(const std::function<Entry()>& compute, std::chrono::seconds max_age,
-                std::chrono::seconds patience) const {
+                std::chrono::seconds timeout) const {
   if (auto value = read(shared_, max_age)) return std::move(*value);
   if (own_.empty()) return compute().value;
   Fd lock;
   try {
     make_folders(parent_of(own_));
-    lock = lock_file(own_ + ".lock", patience);
+    lock = lock_file(own_ + ".lock", timeout);
   } catch (const Error&) {
     return compute().value;  // a full disk costs time, never a start
   }

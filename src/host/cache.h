@@ -23,7 +23,7 @@ class Cache {
   Cache(const Settings& settings, const std::string& name, const std::string& key, bool partial_view);
 
   /// Of callers that miss together, one computes and the others wait for it. An entry older than `max_age` is a miss.
-  Json get(const std::function<Entry()>& compute, std::chrono::seconds max_age, std::chrono::seconds patience) const;
+  Json get(const std::function<Entry()>& compute, std::chrono::seconds max_age, std::chrono::seconds timeout) const;
 
   static constexpr std::chrono::seconds kProvisionalLife{300};
 

@@ -117,10 +117,10 @@ void DeviceNodes::make_nodes_for_nvml(const std::vector<Gpu>& gpus) const {
   }
 }
 
-void DeviceNodes::complete(Node& node) const {
-  auto& devices = node.devices;
-  devices = basic(node.gpus);
-  for (const auto& gpu : node.gpus) {
+void DeviceNodes::complete(Host& host) const {
+  auto& devices = host.devices;
+  devices = basic(host.gpus);
+  for (const auto& gpu : host.gpus) {
     for (const auto& name : list_folder(settings_.on_host(concat("sys/bus/pci/devices/", gpu.pci_bus_id, "/drm")))) {
       auto drm = existing(Role::kDrm, "/dev/dri/" + name, gpu.pci_bus_id);
       if (drm) drm->by_path_link = concat("pci-", gpu.pci_bus_id, name.starts_with("card") ? "-card" : "-render");
@@ -148,13 +148,13 @@ void DeviceNodes::complete(Node& node) const {
 
   const Path first_channel = "/dev/nvidia-caps-imex-channels/channel0";
   if (const auto major = majors_.find("nvidia-caps-imex-channels"); major != majors_.end()) {
-    node.first_imex_channel = {Role::kImex, {}, first_channel, under(dev_root_, first_channel), major->second, 0};
-    node.first_imex_channel->mode = field(params_, "DeviceFileMode", 0666);
-    node.first_imex_channel->gid = field(params_, "DeviceFileGID", 0);
+    host.first_imex_channel = {Role::kImex, {}, first_channel, under(dev_root_, first_channel), major->second, 0};
+    host.first_imex_channel->mode = field(params_, "DeviceFileMode", 0666);
+    host.first_imex_channel->gid = field(params_, "DeviceFileGID", 0);
   } else {
-    node.first_imex_channel = existing(Role::kImex, first_channel);
+    host.first_imex_channel = existing(Role::kImex, first_channel);
   }
-  node.imex_channel_count = node.first_imex_channel ? field(params_, "ImexChannelCount", 2048) : 0;
+  host.imex_channel_count = host.first_imex_channel ? field(params_, "ImexChannelCount", 2048) : 0;
 }
 
 void prepare_devices(const std::vector<DeviceNode>& devices, const Settings& settings) {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "host/node.h"
+#include "host/host.h"
 #include "host/settings.h"
 
 namespace davit {
@@ -21,7 +21,7 @@ class DeviceNodes {
   std::vector<int> minors_denied_by_cgroup() const;
 
   /// Fills in all of the node's devices and its IMEX channels.
-  void complete(Node& node) const;
+  void complete(Host& host) const;
 
   /// A node that davit never makes.
   std::optional<DeviceNode> existing(DeviceNode::Role role, const Path& path, const std::string& owner = {}) const;

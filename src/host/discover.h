@@ -14,7 +14,7 @@ enum class Freshness {
 /// The machine as this caller may use it: GPUs that its device cgroup denies are left out, and the rest are renumbered
 /// from 0, as NVML does. Loads missing modules and makes missing device nodes where it is allowed to. `on_host`, from
 /// `driver_on_host`, saves it the search.
-Node discover(const Settings& settings, Freshness freshness, const std::optional<FoundDriver>& on_host = {});
+Host discover(const Settings& settings, Freshness freshness, const std::optional<FoundDriver>& on_host = {});
 
 /// The loaded driver's files as the host has them now, whatever the store holds. Nothing on WSL and Jetson, whose files
 /// keep their own paths.

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "host/node.h"
+#include "host/host.h"
 #include "host/settings.h"
 
 namespace davit {

@@ -50,10 +50,10 @@ DriverPause::DriverPause(const Settings& settings) : file_(open_driver_lock(sett
   const auto path = driver_lock_path(settings);
   if (!share_byte(file_, kPauseByte)) throw Error(concat("cannot lock ", path), "run this as root");
   file_.write_all(concat(Clock::now().time_since_epoch().count(), "\n"), path);
-  const auto patience = driver_start_patience(settings) + std::chrono::seconds(settings.nvml_timeout_seconds * 3 + 5);
-  for (const auto deadline = Clock::now() + patience; is_byte_shared(file_, kClaimByte);) {
+  const auto timeout = driver_start_timeout(settings) + std::chrono::seconds(settings.nvml_timeout_seconds * 3 + 5);
+  for (const auto deadline = Clock::now() + timeout; is_byte_shared(file_, kClaimByte);) {
     if (Clock::now() >= deadline) {
-      throw Error(concat("davit-node did not let go of the driver within ", patience.count(), " s"),
+      throw Error(concat("davit-node did not let go of the driver within ", timeout.count(), " s"),
                   "look for a GPU that hangs with: davit health");
     }
     std::this_thread::sleep_for(std::chrono::milliseconds(10));
@@ -62,12 +62,10 @@ DriverPause::DriverPause(const Settings& settings) : file_(open_driver_lock(sett
 
 DriverPause::~DriverPause() { unlock_bytes(file_); }
 
-DriverClaim::DriverClaim(const Settings& settings) : file_(open_driver_lock(settings)) {
-  share_byte(file_, kClaimByte);
-}
+DriverLock::DriverLock(const Settings& settings) : file_(open_driver_lock(settings)) { share_byte(file_, kClaimByte); }
 
-DriverClaim::~DriverClaim() { unlock_bytes(file_); }
+DriverLock::~DriverLock() { unlock_bytes(file_); }
 
-bool DriverClaim::is_granted() const { return !is_byte_shared(file_, kPauseByte); }
+bool DriverLock::is_granted() const { return !is_byte_shared(file_, kPauseByte); }
 
 }  // namespace davit

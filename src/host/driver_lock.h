@@ -8,7 +8,7 @@
 
 namespace davit {
 
-/// While one exists, no DriverClaim is granted. Making one waits for those that were. Several may exist at once.
+/// While one exists, no DriverLock is granted. Making one waits for those that were. Several may exist at once.
 class DriverPause {
  public:
   explicit DriverPause(const Settings& settings);
@@ -19,10 +19,10 @@ class DriverPause {
 };
 
 /// Held by background work for as long as its child has the driver open. A user other than root is never refused.
-class DriverClaim {
+class DriverLock {
  public:
-  explicit DriverClaim(const Settings& settings);
-  ~DriverClaim();
+  explicit DriverLock(const Settings& settings);
+  ~DriverLock();
 
   /// False while there is a pause; the holder must then let go.
   bool is_granted() const;

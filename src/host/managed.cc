@@ -22,14 +22,13 @@ bool has_expired(const Json& mark, const Settings& settings) {
 }  // namespace
 
 void mark_managed(const Settings& settings, const Managed& managed) {
-  const auto text = pretty({{"format", kMarkFormat},
-                            {"exempt_namespaces", managed.exempt_namespaces},
-                            {"log_only", managed.log_only},
-                            {"volume_mounts", managed.volume_mounts},
-                            {"expires", managed.expires},
-                            {"boot", boot_id_of(settings)},
-                            {"probe", managed.probe}});
-  write_state(mark_path(settings), kMarkFormat, text);
+  StateFile<Json>(mark_path(settings), kMarkFormat)
+      .write({{"exempt_namespaces", managed.exempt_namespaces},
+              {"log_only", managed.log_only},
+              {"volume_mounts", managed.volume_mounts},
+              {"expires", managed.expires},
+              {"boot", boot_id_of(settings)},
+              {"probe", managed.probe}});
 }
 
 void unmark_managed(const Settings& settings) { remove_all(mark_path(settings)); }

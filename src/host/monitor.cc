@@ -1,13 +1,12 @@
 #include "host/monitor.h"
 
-#include <fcntl.h>
 #include <poll.h>
 #include <sys/inotify.h>
 #include <unistd.h>
 
+#include "base/event_fd.h"
 #include "base/file.h"
 #include "base/process.h"
-#include "cluster/bell.h"
 #include "host/driver_lock.h"
 #include "host/runtime_pm.h"
 
@@ -16,19 +15,19 @@ namespace davit {
 using namespace std::chrono_literals;
 using std::chrono::milliseconds;
 
-/// What the monitor's thread does, from `follow` to `release`. It sleeps until something happens or is due.
+/// What the monitor's thread does, from `watch` to `release`. It sleeps until something happens or is due.
 class Monitor::Session {
  public:
-  Session(Monitor& monitor, Node node, NvmlLibrary nvml, Strings gpus, Settings settings, milliseconds interval)
+  Session(Monitor& monitor, Host host, NvmlLibrary nvml, Strings gpus, Settings settings, milliseconds interval)
       : monitor_(monitor),
-        node_(std::move(node)),
+        host_(std::move(host)),
         nvml_(std::move(nvml)),
         gpus_(std::move(gpus)),
         settings_(std::move(settings)),
         interval_(interval) {}
 
   void run(const std::stop_token& token) {
-    const std::stop_callback on_stop(token, [this] { stop_.ring(); });
+    const std::stop_callback on_stop(token, [this] { stop_.notify(); });
     for (milliseconds backoff = 250ms, rest{}; !stop_.wait(rest);) {
       const auto began = Clock::now();
       auto end = End::kDied;
@@ -49,18 +48,18 @@ class Monitor::Session {
   enum class End { kLetGo, kRetry, kDied, kResting };
   static constexpr auto kNever = Clock::time_point::max();
   /// How long a round waits for its slowest GPU.
-  static constexpr auto kRoundPatience = 300ms;
+  static constexpr auto kRoundTimeout = 300ms;
   static constexpr auto kLeastBetweenNews = 100ms;
   static constexpr size_t kMostXids = 1000;
   /// The driver suspends a GPU some seconds after its last use. One that is still awake after this has another user.
   static constexpr auto kTimeToFallAsleep = 30s;
   /// A display server that is not shown on the GPU keeps a few MiB of it.
-  static constexpr int64_t kIdleBytes = 64 * kMiB;
+  static constexpr double kIdleBytes = 64 * kMiB;
 
   bool has_module() const { return exists(settings_.on_host("proc/driver/nvidia/version")); }
 
   bool should_rest() {
-    if (!are_all_asleep(node_.gpus, settings_)) return Clock::now() < rest_until_;
+    if (!are_all_asleep(host_.gpus, settings_)) return Clock::now() < rest_until_;
     rest_until_ = {};  // whoever wakes them has work for them
     return true;
   }
@@ -68,8 +67,7 @@ class Monitor::Session {
   End rest_gpus() {
     const auto now = Clock::now();
     const std::lock_guard lock(monitor_.mutex_);
-    for (const auto& gpu : gpus_)
-      monitor_.samples_[gpu] = std::make_shared<Sample>(Sample{Json::object(), Json::object(), now, true});
+    for (const auto& gpu : gpus_) monitor_.samples_[gpu] = std::make_shared<GpuSample>(GpuSample{{}, {}, now, true});
     monitor_.silent_.clear();
     tell_by(now);
     return End::kResting;
@@ -81,15 +79,14 @@ class Monitor::Session {
     const auto is_idle = [&](const std::string& gpu) {
       if (!samples.contains(gpu)) return false;
       const auto& usage = samples.at(gpu)->usage;
-      const auto& seconds = at(usage, {"seconds"});
-      return seconds.is_number() && seconds > 0 && at(usage, {"readings", "gpu_percent"}) == 0 &&
-             number_at(usage, {"readings", "memory_used_bytes"}).value_or(kIdleBytes) < kIdleBytes;
+      return usage.seconds > 0 && reading_of(usage.readings, "gpu_percent") == 0 &&
+             reading_of(usage.readings, "memory_used_bytes").value_or(kIdleBytes) < kIdleBytes;
     };
-    return std::ranges::all_of(gpus_, is_idle) && can_all_sleep(node_.gpus, settings_);
+    return std::ranges::all_of(gpus_, is_idle) && can_all_sleep(host_.gpus, settings_);
   }
 
   End run_child() {
-    const DriverClaim claim(settings_);
+    const DriverLock claim(settings_);
     ::inotify_add_watch(pauses_.get(), driver_lock_path(settings_).c_str(), IN_MODIFY);
     if (!claim.is_granted()) return End::kLetGo;
     // NVML would load again a module that someone has just unloaded.
@@ -101,28 +98,22 @@ class Monitor::Session {
     in_round_.clear();
     for (const auto& gpu : gpus_) {
       if (left_out_.contains(gpu)) continue;
-      argv.push_back(nvml_name(node_, gpu));
-      overdue_[gpu] = Clock::now() + interval_ + nvml_.start_patience;
+      argv.push_back(nvml_name(host_, gpu));
+      overdue_[gpu] = Clock::now() + interval_ + nvml_.start_timeout;
     }
-    // A pipe of its own, as Child's cannot be waited for together with others.
-    int ends[2];
-    if (::pipe2(ends, O_CLOEXEC) != 0) return End::kDied;
-    const Fd output(ends[0]);
-    Fd input(ends[1]);
     // An arena for each GPU's thread would only cost memory.
-    const Child child(argv, {library_path_variable(nvml_.folders), "MALLOC_ARENA_MAX=1"}, Child::Stderr::kDiscarded,
-                      [&] { ::dup2(ends[1], STDOUT_FILENO); });
-    input = Fd();
-    return listen(output, claim);
+    const Child child(argv, {library_path_variable(nvml_.folders), "MALLOC_ARENA_MAX=1"}, Child::Stderr::kDiscarded);
+    return listen(child.output(), claim);
   }
 
-  End listen(const Fd& output, const DriverClaim& claim) {
+  End listen(const Fd& output, const DriverLock& claim) {
     const auto left_out_before = left_out_.size();
     for (std::string unread;;) {
       const auto due = std::min({find_silent(), news_due_, left_out_.empty() ? kNever : retry_at_, Clock::now() + 1h});
       pollfd waits[] = {{output.get(), POLLIN, 0}, {stop_.fd(), POLLIN, 0}, {pauses_.get(), POLLIN, 0}};
       ::poll(waits, std::size(waits),
              static_cast<int>(std::max(std::chrono::ceil<milliseconds>(due - Clock::now()), 0ms).count()));
+      reap_killed_processes();  // while this child lives, no other may start for days
       char chunk[16384];
       while (waits[2].revents && ::read(pauses_.get(), chunk, sizeof chunk) > 0) {
       }
@@ -144,7 +135,7 @@ class Monitor::Session {
     }
   }
 
-  void take(Json message) {
+  void take(const Json& message) {
     const auto gpu = string_at(message, {"uuid"});
     if (!overdue_.contains(gpu)) return;
     const auto now = Clock::now();
@@ -155,22 +146,24 @@ class Monitor::Session {
       monitor_.xids_.push_back({gpu, number("xid"), number("gpu_instance"), number("compute_instance"), now});
       return tell_by(now);
     }
+    auto sample = std::make_shared<GpuSample>(GpuSample{{}, {}, now});
     if (message.contains("crashed")) {
       left_out_.insert(gpu);
       retry_at_ = now + 12 * interval_;
-      message["signals"] = {{"crashed", true}};
-      message["usage"] = Json::object();
+      sample->signals.crashed = true;
+    } else {
+      message.at("signals").get_to(sample->signals);
+      message.at("usage").get_to(sample->usage);
     }
-    monitor_.samples_[gpu] =
-        std::make_shared<Sample>(Sample{std::move(message["signals"]), std::move(message["usage"]), now});
+    monitor_.samples_[gpu] = std::move(sample);
     monitor_.silent_.erase(gpu);
     // NVML has started, so no GPU needs the time for that any more.
-    overdue_[gpu] = now + interval_ + 3 * nvml_.patience;
+    overdue_[gpu] = now + interval_ + 3 * nvml_.timeout;
     for (auto& [other, limit] : overdue_) limit = std::min(limit, overdue_[gpu]);
     in_round_.insert(gpu);
     tell_by(all_are([&](auto& one) { return in_round_.contains(one) || left_out_.contains(one); })
                 ? now
-                : now + kRoundPatience);
+                : now + kRoundTimeout);
     monitor_.has_looked_ |= all_are([&](auto& one) { return monitor_.samples_.contains(one); });
   }
 
@@ -212,13 +205,13 @@ class Monitor::Session {
   }
 
   Monitor& monitor_;
-  const Node node_;
+  const Host host_;
   const NvmlLibrary nvml_;
   const Strings gpus_;
   const Settings settings_;
   const milliseconds interval_;
   const bool had_module_ = has_module();
-  const Bell stop_;
+  const EventFd stop_;
   const Fd pauses_{::inotify_init1(IN_NONBLOCK | IN_CLOEXEC)};
   std::map<std::string, Clock::time_point> overdue_;  ///< when each GPU that the child has counts as silent
   std::set<std::string> in_round_;
@@ -229,23 +222,23 @@ class Monitor::Session {
   Clock::time_point news_due_ = kNever;
 };
 
-void Monitor::follow(const Node& node, const Settings& settings, milliseconds interval) {
-  auto nvml = find_nvml(node.driver, settings);
+void Monitor::watch(const Host& host, const Settings& settings, milliseconds interval) {
+  auto nvml = find_nvml(host.driver, settings);
   // NVML knows the devices of its start. Unified memory's major tells one load of the module from the next.
-  auto key = concat(nvml.path, " ", node.driver.version, " ", interval.count());
-  for (const auto& device : node.devices) {
+  auto key = concat(nvml.path, " ", host.driver.version, " ", interval.count());
+  for (const auto& device : host.devices) {
     if (device.role == DeviceNode::Role::kCompute) key += concat(" ", device.major);
   }
   Strings gpus;
-  for (const auto& gpu : node.gpus) {
+  for (const auto& gpu : host.gpus) {
     if (!gpu.uuid.empty()) gpus.push_back(gpu.uuid);
     key += concat(" ", gpu.uuid, ",", gpu.minor.value_or(-1), ",", gpu.mig_instances);
   }
-  if (key == followed_) return;
+  if (key == watched_) return;
   release();
   if (nvml.path.empty() || gpus.empty()) return;
-  auto session = std::make_unique<Session>(*this, node, std::move(nvml), std::move(gpus), settings, interval);
-  followed_ = key;
+  auto session = std::make_unique<Session>(*this, host, std::move(nvml), std::move(gpus), settings, interval);
+  watched_ = key;
   const std::lock_guard lock(mutex_);
   has_looked_ = false;
   thread_ = std::jthread([session = std::move(session)](const std::stop_token& stop) { session->run(stop); });
@@ -253,7 +246,7 @@ void Monitor::follow(const Node& node, const Settings& settings, milliseconds in
 
 void Monitor::release() {
   thread_ = {};
-  followed_.clear();
+  watched_.clear();
   const std::lock_guard lock(mutex_);
   samples_.clear();
   silent_.clear();

@@ -7,6 +7,7 @@
 #include <thread>
 
 #include "host/nvml.h"
+#include "host/sample.h"
 
 namespace davit {
 
@@ -15,13 +16,7 @@ namespace davit {
 class Monitor {
  public:
   using Clock = std::chrono::steady_clock;
-  struct Sample {
-    Json signals;
-    Json usage;
-    Clock::time_point taken;
-    bool is_asleep = false;  ///< the GPU was not asked, so that it can sleep
-  };
-  using Samples = std::map<std::string, std::shared_ptr<const Sample>>;  ///< by GPU UUID
+  using Samples = std::map<std::string, std::shared_ptr<const GpuSample>>;  ///< by GPU UUID
 
   struct Xid {
     std::string gpu;
@@ -35,7 +30,7 @@ class Monitor {
   ~Monitor() { release(); }
 
   /// Starts the child unless it already runs for these GPUs and this load of the driver.
-  void follow(const Node& node, const Settings& settings, std::chrono::milliseconds interval);
+  void watch(const Host& host, const Settings& settings, std::chrono::milliseconds interval);
 
   /// Ends the child, and so lets go of the driver.
   void release();
@@ -56,7 +51,7 @@ class Monitor {
   class Session;
 
   const std::function<void()> on_news_;
-  std::string followed_;
+  std::string watched_;
   mutable std::mutex mutex_;
   Samples samples_;
   std::set<std::string> silent_;

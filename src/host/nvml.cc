@@ -6,8 +6,8 @@
 #include "base/file.h"
 #include "base/process.h"
 #include "host/capabilities.h"
+#include "host/host_json.h"
 #include "host/limit_files.h"
-#include "host/node_json.h"
 #include "host/procfs.h"
 
 namespace davit {
@@ -18,17 +18,17 @@ using std::chrono::milliseconds;
 Path program_folder;
 
 /// The next message. A driver library may print lines of its own, which are passed over.
-std::optional<Json> next_message(Child& child, milliseconds patience) {
+std::optional<Json> next_message(Child& child, milliseconds timeout) {
   for (int skipped = 0; skipped < 1000; ++skipped) {
-    const auto line = child.read_line(patience);
+    const auto line = child.read_line(timeout);
     if (!line) break;
     if (auto message = Json::parse(*line, nullptr, false); message.is_object()) return message;
   }
   return std::nullopt;
 }
 
-std::string why_silent(Child& child, milliseconds patience) {
-  if (child.timed_out()) return concat("NVML did not answer within ", patience.count() / 1000, " s");
+std::string why_silent(Child& child, milliseconds timeout) {
+  if (child.timed_out()) return concat("NVML did not answer within ", timeout.count() / 1000, " s");
   const int status = child.finish(milliseconds(500));
   if (status == 127) return concat(sibling_program("davit-nvml"), " cannot be run");
   return status > 128 ? concat("NVML crashed with signal ", status - 128) : concat("NVML exited with status ", status);
@@ -65,19 +65,19 @@ std::string library_path_variable(Strings folders) {
   return "LD_LIBRARY_PATH=" + join(folders, ":");
 }
 
-std::chrono::seconds driver_start_patience(const Settings& settings) {
+std::chrono::seconds driver_start_timeout(const Settings& settings) {
   const auto gpus = std::ssize(list_folder(settings.on_host("proc/driver/nvidia/gpus")));
   return std::chrono::seconds(settings.nvml_timeout_seconds) * (2 + std::max<int64_t>(gpus, 1));
 }
 
-std::string nvml_name(const Node& node, const std::string& uuid) {
-  const auto gpu = std::ranges::find(node.gpus, uuid, &Gpu::uuid);
-  return gpu == node.gpus.end() || gpu->pci_bus_id.empty() ? uuid : concat(uuid, "@", gpu->pci_bus_id);
+std::string nvml_name(const Host& host, const std::string& uuid) {
+  const auto gpu = std::ranges::find(host.gpus, uuid, &Gpu::uuid);
+  return gpu == host.gpus.end() || gpu->pci_bus_id.empty() ? uuid : concat(uuid, "@", gpu->pci_bus_id);
 }
 
 NvmlLibrary find_nvml(const Driver& driver, const Settings& settings) {
   NvmlLibrary nvml{
-      settings.nvml_library, {}, std::chrono::seconds(settings.nvml_timeout_seconds), driver_start_patience(settings)};
+      settings.nvml_library, {}, std::chrono::seconds(settings.nvml_timeout_seconds), driver_start_timeout(settings)};
   const auto consider = [&](const Path& source) {
     const auto name = name_of(source);
     if (library_stem(name) == "libnvidia-ml" && nvml.path.empty()) nvml.path = source;
@@ -99,9 +99,9 @@ std::vector<Json> call_nvml(const NvmlLibrary& nvml, const std::string& command,
   argv.insert(argv.end(), words.begin(), words.end());
   Child child(argv, {library_path_variable(nvml.folders)}, Child::Stderr::kDiscarded);
   // A change of MIG mode resets the GPU.
-  const auto patience = nvml.start_patience + nvml.patience * (command == "change" ? 9 : 0);
+  const auto timeout = nvml.start_timeout + nvml.timeout * (command == "change" ? 9 : 0);
   std::vector<Json> lines;
-  while (auto line = next_message(child, patience)) {
+  while (auto line = next_message(child, timeout)) {
     if (line->contains("error")) {
       throw Error("NVML failed: " + string_at(*line, {"error"}), ::geteuid() == 0 ? kRemedy : "run this as root");
     }
@@ -109,13 +109,13 @@ std::vector<Json> call_nvml(const NvmlLibrary& nvml, const std::string& command,
   }
   const bool refused = !lines.empty() && number_at(lines.back(), {"status"}).value_or(0) != 0;
   if (!refused && lines.size() < (command == "vgpu-names" ? 1 : words.size()))
-    throw Error(why_silent(child, patience), kRemedy);
-  child.finish(nvml.patience);
+    throw Error(why_silent(child, timeout), kRemedy);
+  child.finish(nvml.timeout);
   return lines;
 }
 
 NvmlReport ask_nvml(const NvmlLibrary& nvml) {
-  const auto& [library, library_path, patience, start_patience] = nvml;
+  const auto& [library, library_path, timeout, start_timeout] = nvml;
   NvmlReport report;
   if (library.empty()) {
     report.failure = "libnvidia-ml is not installed";
@@ -125,9 +125,9 @@ NvmlReport ask_nvml(const NvmlLibrary& nvml) {
   for (size_t count = 1; report.gpus.size() < count;) {
     Child child({sibling_program("davit-nvml"), "inventory", library, concat(report.gpus.size())},
                 {library_path_variable(library_path)}, Child::Stderr::kDiscarded);
-    const auto system = next_message(child, start_patience);
+    const auto system = next_message(child, start_timeout);
     if (!system || system->contains("error")) {
-      report.failure = system ? string_at(*system, {"error"}) : why_silent(child, start_patience);
+      report.failure = system ? string_at(*system, {"error"}) : why_silent(child, start_timeout);
       break;
     }
     report.driver_version = string_at(*system, {"driver_version"});
@@ -135,21 +135,21 @@ NvmlReport ask_nvml(const NvmlLibrary& nvml) {
       report.cuda_version = concat(*cuda / 1000, ".", *cuda % 1000 / 10);
     count = number_at(*system, {"count"}).value_or(0);
     for (bool answering = true; answering && report.gpus.size() < count;) {
-      const auto message = next_message(child, patience);
+      const auto message = next_message(child, timeout);
       answering = message.has_value();
       auto gpu = message ? gpu_from(*message) : Gpu();
-      if (!message) gpu.problem = why_silent(child, patience);
+      if (!message) gpu.problem = why_silent(child, timeout);
       gpu.index = static_cast<int>(report.gpus.size());
       report.gpus.push_back(std::move(gpu));
     }
-    child.finish(child.timed_out() ? milliseconds(0) : patience);
+    child.finish(child.timed_out() ? milliseconds(0) : timeout);
   }
   return report;
 }
 
-Strings ask_dxcore(const Path& library, milliseconds patience) {
+Strings ask_dxcore(const Path& library, milliseconds timeout) {
   Child child({sibling_program("davit-nvml"), "wsl-stores", library}, {}, Child::Stderr::kDiscarded);
-  return strings_at(next_message(child, patience).value_or(Json()), {"stores"});
+  return strings_at(next_message(child, timeout).value_or(Json()), {"stores"});
 }
 
 }  // namespace davit

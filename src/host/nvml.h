@@ -5,7 +5,7 @@
 #include <chrono>
 
 #include "base/json.h"
-#include "host/node.h"
+#include "host/host.h"
 #include "host/settings.h"
 
 namespace davit {
@@ -23,16 +23,16 @@ struct NvmlReport {
 struct NvmlLibrary {
   Path path;  ///< empty if it is not installed
   Strings folders;
-  std::chrono::milliseconds patience;        ///< for an answer about one GPU
-  std::chrono::milliseconds start_patience;  ///< see driver_start_patience()
+  std::chrono::milliseconds timeout;        ///< for an answer about one GPU
+  std::chrono::milliseconds start_timeout;  ///< see driver_start_timeout()
 };
 NvmlLibrary find_nvml(const Driver& driver, const Settings& settings);
 
 /// How long NVML or CUDA may take to start. Without persistence mode a start initialises every GPU, one after another.
-std::chrono::seconds driver_start_patience(const Settings& settings);
+std::chrono::seconds driver_start_timeout(const Settings& settings);
 
 /// The word by which davit-nvml finds the node's GPU of that UUID without touching any other.
-std::string nvml_name(const Node& node, const std::string& uuid);
+std::string nvml_name(const Host& host, const std::string& uuid);
 
 /// The same for `nvidia-smi -i`.
 inline const std::string& smi_name(const Gpu& gpu) { return gpu.pci_bus_id.empty() ? gpu.uuid : gpu.pci_bus_id; }
@@ -46,7 +46,7 @@ std::vector<Json> call_nvml(const NvmlLibrary& nvml, const std::string& command,
 NvmlReport ask_nvml(const NvmlLibrary& nvml);
 
 /// On WSL, the driver store of each display adapter.
-Strings ask_dxcore(const Path& library, std::chrono::milliseconds patience);
+Strings ask_dxcore(const Path& library, std::chrono::milliseconds timeout);
 
 /// One of davit's programs, which are installed side by side.
 Path sibling_program(std::string_view name);

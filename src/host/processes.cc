@@ -59,19 +59,6 @@ std::string process_label(int pid) {
   return concat("process ", pid, name.empty() ? "" : concat(" (", printable(name), ")"));
 }
 
-std::string pod_uid_in(std::string_view cgroups) {
-  // The first match, as a pod that manages cgroups of its own chooses the names below it.
-  const auto below = cgroups.substr(std::min(cgroups.find("kubepods"), cgroups.size()));
-  for (size_t at = below.find("pod"); at != std::string_view::npos; at = below.find("pod", at + 1)) {
-    const auto rest = below.substr(at + 3, 36);
-    const auto length = std::min(rest.find_first_not_of("0123456789abcdef-_"), rest.size());
-    if (length >= 32) return join(split(rest.substr(0, length), "_"), "-");
-  }
-  return {};
-}
-
-std::string pod_uid_of(int pid) { return pod_uid_in(read_value(concat("/proc/", pid, "/cgroup"))); }
-
 std::vector<int> processes_holding(const std::vector<const Gpu*>& gpus) {
   Strings names;
   for (const auto* gpu : gpus) names.push_back(concat("nvidia", gpu->minor.value_or(-1)));
@@ -85,11 +72,11 @@ std::vector<int> processes_holding_driver(bool in_container) {
   return pids;
 }
 
-std::vector<GpuActivity> read_activity(const Node& node, const Strings& uuids, const Settings& settings) {
+std::vector<GpuActivity> read_activity(const Host& host, const Strings& uuids, const Settings& settings) {
   Strings names;
-  for (const auto& uuid : uuids) names.push_back(nvml_name(node, uuid));
+  for (const auto& uuid : uuids) names.push_back(nvml_name(host, uuid));
   std::vector<GpuActivity> all;
-  for (const auto& line : call_nvml(find_nvml(node.driver, settings), "activity", names)) {
+  for (const auto& line : call_nvml(find_nvml(host.driver, settings), "activity", names)) {
     auto& activity = all.emplace_back();
     activity.compute_mode = number_at(line, {"compute_mode"}).value_or(0);
     for (const auto& entry : at(line, {"processes"})) {
@@ -102,7 +89,7 @@ std::vector<GpuActivity> read_activity(const Node& node, const Strings& uuids, c
       if (std::ranges::none_of(activity.processes, is_same)) activity.processes.push_back(process);
     }
     // Under WSL the memory in use is mostly that of Windows' desktop.
-    if (node.platform == Platform::kLinux && !is_in_initial_pid_namespace())
+    if (host.platform == Platform::kLinux && !is_in_initial_pid_namespace())
       add_hidden_processes(at(line, {"used"}), activity);
   }
   return all;

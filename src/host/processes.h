@@ -2,6 +2,7 @@
 
 // Processes of the host, and what they do with its GPUs.
 
+#include "host/cgroups.h"
 #include "host/nvml.h"
 
 namespace davit {
@@ -20,10 +21,6 @@ bool is_in_initial_pid_namespace();
 /// `process 812 (python)`. Pid 0 stands for one that this pid namespace hides.
 std::string process_label(int pid);
 
-/// The pod that a process's cgroup belongs to, under either cgroup driver; empty if none.
-std::string pod_uid_in(std::string_view cgroups);
-std::string pod_uid_of(int pid);
-
 /// Those that have the node of any of them open.
 std::vector<int> processes_holding(const std::vector<const Gpu*>& gpus);
 
@@ -41,6 +38,6 @@ struct GpuActivity {
   std::vector<Process> processes;
 };
 /// In the order of `uuids`. Outside the initial pid namespace, memory in use with no process is given as pid 0's.
-std::vector<GpuActivity> read_activity(const Node& node, const Strings& uuids, const Settings& settings);
+std::vector<GpuActivity> read_activity(const Host& host, const Strings& uuids, const Settings& settings);
 
 }  // namespace davit

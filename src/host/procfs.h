@@ -5,7 +5,7 @@
 #include <chrono>
 #include <map>
 
-#include "host/node.h"
+#include "host/host.h"
 
 namespace davit {
 
@@ -21,8 +21,8 @@ std::optional<Module> loaded_module(const Path& proc);
 Strings modules_using_driver(const Path& proc);
 
 /// The GPUs that the module drives, in PCI order, with index, bus id, minor, name, MIG instances and, once the module
-/// knows it, UUID. Asking wakes a GPU and can hang, so one that takes longer than `patience` has only its problem.
-std::vector<Gpu> procfs_gpus(const Path& proc, std::chrono::seconds patience);
+/// knows it, UUID. Asking wakes a GPU and can hang, so one that takes longer than `timeout` has only its problem.
+std::vector<Gpu> procfs_gpus(const Path& proc, std::chrono::seconds timeout);
 
 /// One of them, with no deadline; nothing if the module does not drive that address.
 std::optional<Gpu> procfs_gpu(const Path& proc, const std::string& pci_bus_id);

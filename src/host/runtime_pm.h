@@ -2,7 +2,7 @@
 
 // Runtime power management, by which a laptop turns its GPU off. Any use of NVML wakes the GPU; these questions do not.
 
-#include "host/node.h"
+#include "host/host.h"
 #include "host/settings.h"
 
 namespace davit {

@@ -11,7 +11,7 @@
 #include "base/file.h"
 #include "base/state_file.h"
 #include "base/version.h"
-#include "host/node_json.h"
+#include "host/host_json.h"
 
 namespace davit {
 namespace {
@@ -20,9 +20,11 @@ constexpr int kManifestFormat = 1;
 constexpr const char* kManifest = "manifest.json";
 constexpr std::string_view kSelinuxLabel = "system_u:object_r:container_ro_file_t:s0";
 
+StateFile<Json> manifest_in(const Path& folder) { return {under(folder, kManifest), kManifestFormat}; }
+
 /// The files that the manifest names and that are still whole.
 std::vector<DriverFile> stored_files(const Path& folder) {
-  const auto manifest = read_state(under(folder, kManifest), kManifestFormat);
+  const auto manifest = manifest_in(folder).read().value_or(Json());
   std::vector<DriverFile> files;
   try {
     for (const auto& entry : at(manifest, {"files"})) {
@@ -47,7 +49,7 @@ void write_manifest(const Path& folder, const std::vector<DriverFile>& files) {
     entry["size"] = status_of(file.source).value().st_size;
     entries.push_back(std::move(entry));
   }
-  write_state(under(folder, kManifest), kManifestFormat, pretty({{"format", kManifestFormat}, {"files", entries}}));
+  manifest_in(folder).write({{"files", entries}});
 }
 
 auto find_counterpart(std::vector<DriverFile>& files, const DriverFile& file) {

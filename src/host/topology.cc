@@ -26,10 +26,10 @@ int nvlinks_between(const Gpu& a, const Gpu& b) {
   return static_cast<int>(switched + std::ranges::count(a.nvlinks, b.pci_bus_id));
 }
 
-const RdmaCard* nearest_rdma_card(const Node& node, const Gpu& gpu) {
+const RdmaCard* nearest_rdma_card(const Host& host, const Gpu& gpu) {
   const auto nearest =
-      std::ranges::min_element(node.rdma_cards, {}, [&](const auto& card) { return pci_path(gpu.place, card.place); });
-  return nearest == node.rdma_cards.end() ? nullptr : &*nearest;
+      std::ranges::min_element(host.rdma_cards, {}, [&](const auto& card) { return pci_path(gpu.place, card.place); });
+  return nearest == host.rdma_cards.end() ? nullptr : &*nearest;
 }
 
 PciPlace read_pci_place(const Path& sysfs_device) {

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "host/node.h"
+#include "host/host.h"
 
 namespace davit {
 
@@ -16,7 +16,7 @@ std::string_view abbreviation(PciPath path);
 int nvlinks_between(const Gpu& a, const Gpu& b);
 
 /// Null if the host has none.
-const RdmaCard* nearest_rdma_card(const Node& node, const Gpu& gpu);
+const RdmaCard* nearest_rdma_card(const Host& host, const Gpu& gpu);
 
 /// The place of the device whose sysfs folder this is, or leads to.
 PciPlace read_pci_place(const Path& sysfs_device);

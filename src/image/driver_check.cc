@@ -2,8 +2,11 @@
 
 #include "base/error.h"
 #include "base/version.h"
-#include "cluster/resource_names.h"
+#include "image/report.h"
 #include "image/verdict.h"
+#include "k8s/paths.h"
+#include "k8s/query.h"
+#include "k8s/resource_names.h"
 
 namespace davit {
 namespace {
@@ -60,9 +63,7 @@ DriverCheck::DriverCheck(const std::string& version) {
 }
 
 void DriverCheck::add_node(const ClusterNode& node) {
-  if (node.target || parse_number(string_at(node.allocatable, {"nvidia.com/gpu"})) > 0) {
-    nodes_[node.name] = node.target.value_or(Target());
-  }
+  if (node.has_gpus()) nodes_[node.name] = node.target.value_or(Target());
 }
 
 void DriverCheck::add_pod(const Json& pod) {
@@ -171,6 +172,34 @@ Findings DriverCheck::findings(const Reader& read) const {
   for (const auto& [source, uses] : images_) judge_image(source, uses, read, findings);
   std::ranges::stable_sort(findings, std::greater(), &Finding::severity);
   return findings;
+}
+
+void DriverCheck::add_cluster(const std::function<bool(const Json& node)>& is_meant) {
+  for_each_object(k8s::paths::nodes(), [&](const Json& object) {
+    if (is_meant && !is_meant(object)) return;
+    for (const auto& node : cluster_nodes(object)) add_node(node);
+  });
+  for_each_object(k8s::paths::where(k8s::paths::pods(), "status.phase=Running"),
+                  [&](const Json& pod) { add_pod(pod); });
+}
+
+DriverCheck::Reader image_reader(const Strings& named_sources, bool fetches) {
+  std::map<std::string, std::string> sources;
+  for (const auto& pair : named_sources) {
+    const auto [name, source] = cut(pair, "=");
+    if (source.empty())
+      throw BadInput(concat(quote(pair), " is not NAME=SOURCE"), "for example: --image app:1=app.tar");
+    sources[full_reference(name)] = source;
+  }
+  return [sources, fetches](const DriverCheck::Source& source) {
+    const auto& [name, digest, architecture] = source;
+    const auto given = sources.find(full_reference(name));
+    if (given == sources.end() && !fetches) return std::optional<Image>();
+    // With the prefix, a pod cannot name a file of this machine.
+    const auto remote = concat("docker://", digest.empty() ? name : concat(cut(name, "@").first, "@", digest));
+    return std::optional(
+        read_image_showing_progress(given == sources.end() ? remote : given->second, {{}, architecture, {}}));
+  };
 }
 
 }  // namespace davit

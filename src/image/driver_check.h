@@ -25,6 +25,8 @@ class DriverCheck {
   /// Before its pods. Pods on other nodes are passed over.
   void add_node(const ClusterNode& node);
   void add_pod(const Json& pod);
+  /// Adds the live cluster's nodes, or with `is_meant` some of them, and their running pods.
+  void add_cluster(const std::function<bool(const Json& node)>& is_meant);
 
   /// Reads each image once.
   Findings findings(const Reader& read) const;
@@ -48,5 +50,8 @@ class DriverCheck {
 
 /// The CUDA version that an image's name shows, as nvidia/cuda:12.4.1-base, app:cuda12.4 and app:cu124 do; or empty.
 std::string cuda_in_name(const std::string& image);
+
+/// Reads the images given as NAME=SOURCE from there, and with `fetches` all others from their registries.
+DriverCheck::Reader image_reader(const Strings& named_sources, bool fetches);
 
 }  // namespace davit

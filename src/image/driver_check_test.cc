@@ -12,7 +12,8 @@ Findings check_one_pod(
     const std::string& version, const std::string& image, const Json& env = {}, unsigned sm = 80,
     const DriverCheck::Reader& read = [](auto&) { return std::optional<Image>(); }) {
   DriverCheck check(version);
-  check.add_node({"a", {}, {}, {}, Target{"550.163.01", "12.4", "", sm, {}, "amd64", ""}});
+  check.add_node(
+      {k8s::Node::parse({{"metadata", {{"name", "a"}}}}), Target{"550.163.01", "12.4", "", sm, {}, "amd64", ""}});
   for (const auto* node : {"a", "elsewhere"}) {
     Json pod = {{"metadata", {{"namespace", "ml"}, {"name", "train"}}}, {"spec", {{"nodeName", node}}}};
     pod["spec"]["containers"] = {

@@ -1,16 +1,10 @@
 #include "image/exporter.h"
 
-#include <fcntl.h>
 #include <poll.h>
-#include <spawn.h>
 #include <sys/mman.h>
-#include <sys/wait.h>
 #include <unistd.h>
 
-#include <csignal>
-
 #include "base/error.h"
-#include "base/process.h"
 #include "image/image.h"
 
 namespace davit {
@@ -65,7 +59,7 @@ ImageExporter::ImageExporter(const std::string& source, const std::string& archi
   for (const auto& command : export_commands(source, architecture)) {
     program_ = command[0];
     if (start(command)) return;
-    add_once(reasons, pid_ ? wait() : program_ + " is not installed");
+    add_once(reasons, process_ ? wait() : program_ + " is not installed");
   }
   throw BadInput(join(reasons, "; "),
                  source.starts_with("docker://")
@@ -76,24 +70,13 @@ ImageExporter::ImageExporter(const std::string& source, const std::string& archi
 bool ImageExporter::start(Strings argv) {
   const auto program = find_program(argv[0]);
   if (!program) return false;
-  int ends[2];
-  if (::pipe2(ends, O_CLOEXEC) != 0) throw os_error("make a pipe for", program_);
-  archive_ = Fd(ends[0]);
-  Fd input(ends[1]);
+  argv[0] = *program;
+  Pipe pipe(program_);
+  archive_ = std::move(pipe.reader);
   complaints_ = Fd(::memfd_create("complaints", MFD_CLOEXEC));
-  std::vector<char*> words;
-  for (auto& word : argv) words.push_back(word.data());
-  words.push_back(nullptr);
-  posix_spawn_file_actions_t actions;
-  ::posix_spawn_file_actions_init(&actions);
-  ::posix_spawn_file_actions_addopen(&actions, STDIN_FILENO, "/dev/null", O_RDONLY, 0);
-  ::posix_spawn_file_actions_adddup2(&actions, input.get(), STDOUT_FILENO);
-  ::posix_spawn_file_actions_adddup2(&actions, complaints_.get(), STDERR_FILENO);
-  const int failure = ::posix_spawn(&pid_, program->c_str(), &actions, nullptr, words.data(), environ);
-  ::posix_spawn_file_actions_destroy(&actions);
-  errno = failure;
-  if (failure) throw os_error("run", *program);
-  input = Fd();
+  process_.emplace(argv, own_environment(),
+                   Subprocess::Options{.output = pipe.writer.get(), .errors = complaints_.get()});
+  pipe.writer = Fd();
   // An engine may gather a large image for minutes before its first byte, so there is no deadline.
   pollfd output{archive_.get(), POLLIN, 0};
   TEMP_FAILURE_RETRY(::poll(&output, 1, -1));
@@ -102,8 +85,8 @@ bool ImageExporter::start(Strings argv) {
 
 std::string ImageExporter::wait() {
   archive_ = Fd();
-  int status = 0;
-  TEMP_FAILURE_RETRY(::waitpid(std::exchange(pid_, 0), &status, 0));
+  const int status = process_ ? process_->wait() : 0;
+  process_.reset();
   if (status == 0) return {};
   const auto lines = split(reader_of(complaints_)(0, 4096), "\n");
   return lines.empty()                        ? program_ + " failed"
@@ -113,12 +96,6 @@ std::string ImageExporter::wait() {
 
 void ImageExporter::finish() {
   if (const auto complaint = wait(); !complaint.empty()) throw BadInput(complaint);
-}
-
-void ImageExporter::stop() {
-  if (pid_ <= 0) return;
-  ::kill(pid_, SIGKILL);
-  ::waitpid(pid_, nullptr, 0);
 }
 
 }  // namespace davit

@@ -1,7 +1,6 @@
 #pragma once
 
-#include "base/fd.h"
-#include "base/text.h"
+#include "base/process.h"
 
 namespace davit {
 
@@ -10,9 +9,6 @@ class ImageExporter {
  public:
   /// For a reference with an engine's or a registry's prefix, or one that a local engine has. Any other is BadInput.
   ImageExporter(const std::string& source, const std::string& architecture);
-  ImageExporter(const ImageExporter&) = delete;
-  ImageExporter& operator=(const ImageExporter&) = delete;
-  ~ImageExporter() { stop(); }
 
   const Fd& archive() const { return archive_; }
 
@@ -24,12 +20,11 @@ class ImageExporter {
   bool start(Strings argv);
   /// What it complained of; empty if it did not fail.
   std::string wait();
-  void stop();
 
   std::string program_;
-  pid_t pid_ = 0;
   Fd archive_;
   Fd complaints_;
+  std::optional<Subprocess> process_;
 };
 
 }  // namespace davit

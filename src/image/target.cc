@@ -4,9 +4,10 @@
 #include "base/file.h"
 #include "base/version.h"
 #include "base/yaml.h"
-#include "cluster/query.h"
 #include "host/cuda_versions.h"
 #include "image/contents.h"
+#include "k8s/paths.h"
+#include "k8s/query.h"
 
 namespace davit {
 namespace {
@@ -168,11 +169,11 @@ std::string Target::describe() const {
   return join(parts, ", ");
 }
 
-std::vector<Target> targets_of(const Node& node) {
-  const auto& driver = node.driver;
-  const bool upgraded = node.platform == Platform::kLinux && driver.files.empty() && !driver.installed_versions.empty();
+std::vector<Target> targets_of(const Host& host) {
+  const auto& driver = host.driver;
+  const bool upgraded = host.platform == Platform::kLinux && driver.files.empty() && !driver.installed_versions.empty();
   std::vector<Target> targets;
-  for (const auto& gpu : node.gpus) {
+  for (const auto& gpu : host.gpus) {
     add_once(targets,
              {driver.version, driver.cuda_version.value_or(cuda_version_of_driver(driver.version).value_or("")),
               gpu.name, sm_of(gpu.compute_capability.value_or("")), gpu.brand, kOwnArchitecture,
@@ -184,12 +185,9 @@ std::vector<Target> targets_of(const Node& node) {
 std::vector<ClusterNode> cluster_nodes(const Json& document) {
   std::vector<ClusterNode> nodes;
   const auto add = [&](const Json& item) {
-    const auto& labels = at(item, {"metadata", "labels"});
     const auto kind = string_at(item, {"kind"});
-    const auto name = string_at(item, {"metadata", "name"});
-    if (name.empty() || (!kind.empty() && kind != "Node")) return;
-    nodes.push_back(
-        {name, labels, at(item, {"spec", "taints"}), at(item, {"status", "allocatable"}), target_of_labels(labels)});
+    if (string_at(item, {"metadata", "name"}).empty() || (!kind.empty() && kind != "Node")) return;
+    nodes.push_back({k8s::Node::parse(item), target_of_labels(at(item, {"metadata", "labels"}))});
   };
   for (const auto& item : at(document, {"items"})) add(item);
   add(document);
@@ -197,7 +195,7 @@ std::vector<ClusterNode> cluster_nodes(const Json& document) {
 }
 
 std::vector<ClusterNode> read_cluster(const Path& file) {
-  if (file.empty()) return cluster_nodes(query_cluster("/api/v1/nodes"));
+  if (file.empty()) return cluster_nodes(query_cluster(k8s::paths::nodes()));
   constexpr const char* kRemedy = "make it with: kubectl get nodes -o json";
   const auto text = read_file(file, 256 * kMiB);
   if (!text) throw BadInput(concat("there is no file ", file), kRemedy);

@@ -1,7 +1,8 @@
 #pragma once
 
 #include "base/json.h"
-#include "host/node.h"
+#include "host/host.h"
+#include "k8s/node.h"
 
 namespace davit {
 
@@ -31,14 +32,12 @@ struct Target {
 };
 
 /// One for each model of GPU.
-std::vector<Target> targets_of(const Node& node);
+std::vector<Target> targets_of(const Host& host);
 
-struct ClusterNode {
-  std::string name;
-  Json labels;
-  Json taints;
-  Json allocatable;
+struct ClusterNode : k8s::Node {
   std::optional<Target> target;  ///< if its labels tell of a GPU
+
+  bool has_gpus() const { return target || allocatable.of("nvidia.com/gpu").value() > 0; }
 };
 
 /// From a list as the API server or kubectl gives it, or from one node.

@@ -79,9 +79,9 @@ TEST(CdiRegistry, RejectsWhatEnginesReject) {
 }
 
 TEST(CdiRegistry, AcceptsDavitsOwnSpecEvenIfAUuidIsNoName) {
-  auto node = example_node();
-  node.gpus[0].uuid = "GPU-abc/1/0";
-  const auto spec = parse_cdi_spec(to_text(make_cdi_spec(node, {}, {})), "davit.json");
+  auto host = example_host();
+  host.gpus[0].uuid = "GPU-abc/1/0";
+  const auto spec = parse_cdi_spec(to_text(make_cdi_spec(host, {}, {})), "davit.json");
   EXPECT_EQ(spec["devices"][0]["name"], "0");
   EXPECT_EQ(spec["devices"][1]["name"], "1:0");
 }

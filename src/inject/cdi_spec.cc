@@ -34,20 +34,20 @@ Strings names_of(const Selected& device, const Strings& strategies) {
   return names;
 }
 
-Nodes with_role(const Node& node, const std::function<bool(Role)>& wanted) {
+Nodes with_role(const Host& host, const std::function<bool(Role)>& wanted) {
   Nodes nodes;
-  std::ranges::copy_if(node.devices, std::back_inserter(nodes),
+  std::ranges::copy_if(host.devices, std::back_inserter(nodes),
                        [&](const auto& device) { return wanted(device.role); });
   return nodes;
 }
 
 class SpecBuilder {
  public:
-  SpecBuilder(const Node& node, const CdiOptions& options, const Settings& settings)
-      : node_(node), options_(options), settings_(settings) {
+  SpecBuilder(const Host& host, const CdiOptions& options, const Settings& settings)
+      : host_(host), options_(options), settings_(settings) {
     // Joining a group takes CDI 0.7.0, which shuts out all of Podman 4. Only Jetson's drivers check for the group.
     if (settings.device_groups)
-      access_ = node.platform == Platform::kTegra ? GroupAccess::kJoinGroup : GroupAccess::kOpenNode;
+      access_ = host.platform == Platform::kTegra ? GroupAccess::kJoinGroup : GroupAccess::kOpenNode;
   }
 
   Json build() && {
@@ -94,7 +94,7 @@ class SpecBuilder {
   }
 
   void add_driver(const Strings& ids) {
-    auto edits = plan(node_, plain_request(ids, "--device-id", settings_));
+    auto edits = plan(host_, plain_request(ids, "--device-id", settings_));
     std::erase_if(edits.devices, [](const auto& node) { return node.role == Role::kGpu || !node.owner.empty(); });
     // So that a runtime wrapper does not inject a second time.
     edits.env.emplace_back("NVIDIA_VISIBLE_DEVICES=void");
@@ -104,25 +104,25 @@ class SpecBuilder {
   void add_gpus() {
     add_driver(options_.device_ids);
     if (contains(options_.device_ids, "none")) return add("none", Json{{"env", {"NVCT_EMPTY_DEVICE="}}});
-    for (const auto& device : select_devices(node_, options_.device_ids)) {
+    for (const auto& device : select_devices(host_, options_.device_ids)) {
       // A GPU in MIG mode can run nothing itself.
       if (!device.mig && device.gpu->mig_enabled == true && contains(options_.device_ids, "all")) continue;
-      const bool separable = node_.platform != Platform::kWsl;
+      const bool separable = host_.platform != Platform::kWsl;
       add(separable ? names_of(device, options_.name_strategies) : Strings(),
-          nodes_of(node_, device, kAllCapabilities));
+          nodes_of(host_, device, kAllCapabilities));
     }
   }
 
   void add_management() {
     add_driver({"none"});
-    all_ = with_role(node_, [](Role role) {
+    all_ = with_role(host_, [](Role role) {
       return role == Role::kGpu || role == Role::kMig || role == Role::kMigConfig || role == Role::kMigMonitor;
     });
   }
 
   void add_add_on(Role wanted) {
-    all_ = with_role(node_, [&](Role role) { return role == wanted; });
-    for (const auto& file : node_.driver.fixed_files) {
+    all_ = with_role(host_, [&](Role role) { return role == wanted; });
+    for (const auto& file : host_.driver.fixed_files) {
       if (wanted != Role::kGds || !file.present || file.role != FixedFile::Role::kGds) continue;
       common_["mounts"].push_back(
           {{"hostPath", file.source}, {"containerPath", file.path}, {"options", {"ro", "nosuid", "nodev", "bind"}}});
@@ -131,13 +131,13 @@ class SpecBuilder {
 
   void add_imex_channels() {
     Request request;
-    request.imex_channels = contains(options_.device_ids, "all") ? node_.imex_channels : options_.device_ids;
-    for (const auto& device : plan(node_, request).devices) {
+    request.imex_channels = contains(options_.device_ids, "all") ? host_.imex_channels : options_.device_ids;
+    for (const auto& device : plan(host_, request).devices) {
       if (device.role == Role::kImex) add(Strings{concat(device.minor)}, Nodes{device});
     }
   }
 
-  const Node& node_;
+  const Host& host_;
   const CdiOptions& options_;
   const Settings& settings_;
   GroupAccess access_ = GroupAccess::kNone;
@@ -154,14 +154,14 @@ void for_each_edits(Spec& spec, const Visit& visit) {
 
 }  // namespace
 
-Json make_cdi_spec(const Node& node, const CdiOptions& options, const Settings& settings) {
+Json make_cdi_spec(const Host& host, const CdiOptions& options, const Settings& settings) {
   if (!is_cdi_kind(options.kind)) {
     throw BadInput(concat(quote(options.kind), " is not a CDI kind"),
                    "use vendor/class in letters and digits, as in nvidia.com/gpu");
   }
   auto own = settings;
   own.mode = "auto";  // in mode cdi, a bare id would name a device of some spec on disk
-  return SpecBuilder(node, options, own).build();
+  return SpecBuilder(host, options, own).build();
 }
 
 bool is_cdi_kind(std::string_view kind) {

@@ -2,7 +2,7 @@
 
 #include "base/json.h"
 #include "base/version.h"
-#include "host/node.h"
+#include "host/host.h"
 #include "host/settings.h"
 
 namespace davit {
@@ -17,7 +17,7 @@ struct CdiOptions {
 };
 
 /// A spec with the incumbent's device names, in the lowest spec version that can say it.
-Json make_cdi_spec(const Node& node, const CdiOptions& options, const Settings& settings);
+Json make_cdi_spec(const Host& host, const CdiOptions& options, const Settings& settings);
 
 bool is_cdi_kind(std::string_view kind);
 bool is_cdi_device_name(std::string_view name);

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "base/log.h"
-#include "host/node.h"
+#include "host/host.h"
 
 namespace davit {
 

@@ -34,7 +34,8 @@ std::vector<Json> take_cdi_devices(Request& request, const Settings& settings, b
 }
 
 /// Returns whether anything is left of the request.
-bool hold_to_allocation(Request& request, const Allocation& allocation, const Settings& settings, const Log& log) {
+bool hold_to_allocation(Request& request, const ContainerDevices& allocation, const Settings& settings,
+                        const Log& log) {
   auto confined = request;
   const auto taken = confine(confined, allocation, discover(settings, Freshness::kCached));
   if (!taken.empty()) {
@@ -75,10 +76,11 @@ Grant grant(const Container& container, const Route& route, const Settings& give
   if (!named.ignored.empty()) log.warn(concat("refused ", named.source, ": ", named.ignored));
   if (named.names.empty()) return {};
 
-  auto access = judge_access(container, route.handler, given);
-  Allocation allocation;
+  auto access = decide_access(container, route.handler, given);
+  ContainerDevices allocation;
   if (access.extent == Access::Extent::kAsAllocated) {
-    allocation = read_allocation(given.on_host(kKubeletCheckpoint), container.pod->uid, container.pod->container);
+    allocation =
+        read_container_devices(given.on_host(kKubeletCheckpoint), container.pod->uid, container.pod->container);
     if (allocation.devices.empty()) access = {Access::Extent::kNone, "the kubelet allocated it no GPU"};
   }
   if (access.extent == Access::Extent::kNone) {

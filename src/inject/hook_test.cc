@@ -8,14 +8,14 @@ namespace davit {
 namespace {
 
 TEST(Hook, ItsArgumentsCarryTheEditsWhole) {
-  auto node = example_node();
-  node.gpus[0].uuid.clear();
-  node.gpus[0].brand.reset();
-  node.gpus[1].mig_instances = "1/0+2/0";
-  node.driver.files.push_back({DriverFile::Kind::kData, "graphics", "x", "/odd, ::name", {"/etc/x", "/etc/y"}});
-  node.driver.fixed_links = {{"/usr/bin/x", "../y"}};
-  node.driver.fixed_files = {{FixedFile::Role::kMps, "/tmp/nvidia-mps", "/host/tmp/nvidia-mps", false}};
-  const auto edits = plan(node, {}).root;
+  auto host = example_host();
+  host.gpus[0].uuid.clear();
+  host.gpus[0].brand.reset();
+  host.gpus[1].mig_instances = "1/0+2/0";
+  host.driver.files.push_back({DriverFile::Kind::kData, "graphics", "x", "/odd, ::name", {"/etc/x", "/etc/y"}});
+  host.driver.fixed_links = {{"/usr/bin/x", "../y"}};
+  host.driver.fixed_files = {{FixedFile::Role::kMps, "/tmp/nvidia-mps", "/host/tmp/nvidia-mps", false}};
+  const auto edits = plan(host, {}).root;
   RootEdits read;
   dispatch({"hook", "", hook_flags(),
             [&](const Arguments& arguments) {

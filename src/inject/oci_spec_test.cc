@@ -18,7 +18,7 @@ Json edited(Json spec, const Strings& devices) {
   Request request;
   request.devices = devices;
   remove_own_edits(spec);
-  apply_own_edits(spec, container_edits(plan(example_node(), request), GroupAccess::kJoinGroup, {}), false);
+  apply_own_edits(spec, container_edits(plan(example_host(), request), GroupAccess::kJoinGroup, {}), false);
   return spec;
 }
 

@@ -40,8 +40,8 @@ std::string spec_text(const Path& path, const Json& spec) {
 /// The specs that users had davit write: their paths, with how each was made and the hash of what was written.
 class SavedSpecs {
  public:
-  explicit SavedSpecs(const Settings& settings) : path_(under(settings.state_dir, "cdi-specs.json")) {
-    const auto stored = read_state(path_, kFormat);
+  explicit SavedSpecs(const Settings& settings) : file_(under(settings.state_dir, "cdi-specs.json"), kFormat) {
+    const auto stored = file_.read().value_or(Json());
     // One that was since edited, replaced or deleted is no longer davit's.
     for (const auto& item : at(stored, {"specs"}).items()) {
       if (contains(strings_at(item.value(), {"hashes"}), hash_of(read_value(item.key()))))
@@ -55,11 +55,11 @@ class SavedSpecs {
     recipe["hashes"] = Strings{hash_of(text)};
     if (specs.contains(path)) recipe["hashes"].push_back(hash_of(read_value(path)));
     specs[path] = std::move(recipe);
-    write_state(path_, kFormat, pretty({{"format", kFormat}, {"specs", specs}}));
+    file_.write({{"specs", specs}});
     write_file(path, text);
   }
 
-  void forget_all() { remove_all(path_); }
+  void forget_all() { remove_all(file_.path()); }
 
   Json specs = Json::object();
 
@@ -71,11 +71,11 @@ class SavedSpecs {
     return hex(hash);
   }
 
-  Path path_;
+  StateFile<Json> file_;
 };
 
 /// Another file in the folder of `path` that defines `kind`. Engines refuse a device that two files there define.
-Path rival_of(const Path& path, const std::string& kind) {
+Path conflicting_spec(const Path& path, const std::string& kind) {
   const CdiRegistry neighbours({parent_of(path)});
   for (const auto& spec : neighbours.specs()) {
     if (spec.path != path && spec.content["kind"] == kind) return spec.path;
@@ -104,10 +104,10 @@ void attempt(Refreshed& result, const Action& action) {
   }
 }
 
-void take_node(Refreshed& result, Node node, const Settings& settings) {
-  result.node = std::move(node);
-  prepare_devices(result.node.devices, settings);
-  result.warnings = result.node.warnings;
+void take_node(Refreshed& result, Host host, const Settings& settings) {
+  result.host = std::move(host);
+  prepare_devices(result.host.devices, settings);
+  result.warnings = result.host.warnings;
   if (auto advice = selinux_advice(settings); !advice.empty()) result.warnings.push_back(std::move(advice));
 }
 
@@ -122,10 +122,10 @@ std::string selinux_advice(const Settings& settings) {
          "setsebool -P container_use_devices on";
 }
 
-Refreshed refresh_host(const Settings& settings, bool in_haste) {
+Refreshed refresh_host(const Settings& settings, bool is_urgent) {
   Refreshed result;
   auto found = driver_on_host(settings);
-  result.store_is_put_off = found && in_haste && store_needs_long_copy(settings, found->driver);
+  result.store_is_put_off = found && is_urgent && store_needs_long_copy(settings, found->driver);
   if (found && !result.store_is_put_off) attempt(result, [&] { result.store = update_store(settings, found->driver); });
   // The cache would distrust a search that is older than the store.
   if (result.store.linked + result.store.copied > 0) found.reset();
@@ -137,14 +137,14 @@ Refreshed recheck_host(const Settings& settings, const Driver& known) {
   Refreshed result;
   take_node(result, discover(settings, Freshness::kFreshGpus), settings);
   const auto same_source = [](const DriverFile& a, const DriverFile& b) { return a.source == b.source; };
-  return std::ranges::equal(result.node.driver.files, known.files, same_source) ? result : refresh_host(settings);
+  return std::ranges::equal(result.host.driver.files, known.files, same_source) ? result : refresh_host(settings);
 }
 
 Refreshed refresh(const Settings& settings) {
   // Taken first, so that of two refreshes the later view is written last.
   const Fd lock = lock_specs(settings);
   auto result = refresh_host(settings);
-  if (result.node.is_partial) {
+  if (result.host.is_partial) {
     result.failures.emplace_back("the CDI specs are left as they are, as this process's device cgroup hides some GPUs",
                                  "run this outside the job or container");
     return result;
@@ -163,7 +163,7 @@ Refreshed refresh(const Settings& settings) {
       const bool same_view = flagged_settings(own)["driver"] == flagged_settings(settings)["driver"] &&
                              own.csv_files.empty() && own.csv_ignored.empty() && own.mode == settings.mode;
       const auto options = at(item.value(), {"options"}).get<CdiOptions>();
-      saved.write(item.key(), make_cdi_spec(same_view ? result.node : discover(own, Freshness::kFresh), options, own),
+      saved.write(item.key(), make_cdi_spec(same_view ? result.host : discover(own, Freshness::kFresh), options, own),
                   item.value());
       result.specs.push_back(item.key());
       is_replaced |= replaces_default(item.key(), options, settings);
@@ -173,14 +173,14 @@ Refreshed refresh(const Settings& settings) {
   if (path.empty() || contains(result.specs, path)) return result;
   attempt(result, [&] {
     if (is_replaced) return remove_all(path);
-    const auto rival = rival_of(path, CdiOptions().kind);
-    if (rival.empty()) {
-      write_file(path, pretty(make_cdi_spec(result.node, {}, settings)));
+    const auto conflict = conflicting_spec(path, CdiOptions().kind);
+    if (conflict.empty()) {
+      write_file(path, pretty(make_cdi_spec(result.host, {}, settings)));
       return result.specs.push_back(path);
     }
     remove_all(path);
     result.warnings.push_back(
-        concat(rival, " already defines nvidia.com/gpu, so davit writes no spec; remove it to use davit's"));
+        concat(conflict, " already defines nvidia.com/gpu, so davit writes no spec; remove it to use davit's"));
   });
   return result;
 }

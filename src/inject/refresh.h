@@ -10,7 +10,7 @@
 namespace davit {
 
 struct Refreshed {
-  Node node;
+  Host host;
   StoreChange store;
   bool store_is_put_off = false;
   Strings specs;     ///< the CDI specs written
@@ -19,9 +19,9 @@ struct Refreshed {
   std::vector<Error> failures;
 };
 
-/// Updates the store, the inventory, the device nodes and their /dev/char links. A caller `in_haste` is spared a long
+/// Updates the store, the inventory, the device nodes and their /dev/char links. `skips_copying` leaves out a long
 /// copy into the store, and must call again.
-Refreshed refresh_host(const Settings& settings, bool in_haste = false);
+Refreshed refresh_host(const Settings& settings, bool is_urgent = false);
 
 /// The same, but with no search and no work on the store while the driver's files are still the `known` ones.
 Refreshed recheck_host(const Settings& settings, const Driver& known);

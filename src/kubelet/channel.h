@@ -23,6 +23,7 @@ inline void start_grpc() {
 
 /// A fresh connection. A shared one would remember the last failure at this path, and wait before trying again.
 inline std::shared_ptr<grpc::Channel> channel_to(const Path& socket) {
+  start_grpc();
   grpc::ChannelArguments arguments;
   arguments.SetInt(GRPC_ARG_USE_LOCAL_SUBCHANNEL_POOL, 1);
   arguments.SetString(GRPC_ARG_DEFAULT_AUTHORITY, "localhost");

@@ -21,7 +21,7 @@ namespace api = v1beta1;
 using Clock = std::chrono::steady_clock;
 
 /// How long a kubelet that accepted a registration may take to open its stream.
-constexpr std::chrono::seconds kAttachPatience{2};
+constexpr std::chrono::seconds kAttachTimeout{2};
 /// The kubelet drops a stream that brings a larger message, and says so only in its own log.
 constexpr size_t kMaxListBytes = 4 * kMiB;
 
@@ -30,14 +30,14 @@ Strings strings_of(const Repeated& values) {
   return {values.begin(), values.end()};
 }
 
-api::Options options_of(const Offer& offer) {
+api::Options options_of(const PluginResource& offer) {
   api::Options options;
   options.set_pre_start_required(offer.pre_start != nullptr);
   options.set_has_preferences(true);
   return options;
 }
 
-api::DeviceList list_of(const Offer& offer) {
+api::DeviceList list_of(const PluginResource& offer) {
   api::DeviceList list;
   for (const auto& device : offer.devices) {
     auto* entry = list.add_devices();
@@ -48,7 +48,7 @@ api::DeviceList list_of(const Offer& offer) {
   return list;
 }
 
-void encode(const Answer& answer, api::AllocateResponse::Container& container) {
+void encode(const AllocateResponse& answer, api::AllocateResponse::Container& container) {
   container.mutable_env()->insert(answer.env.begin(), answer.env.end());
   container.mutable_annotations()->insert(answer.annotations.begin(), answer.annotations.end());
   for (const auto& name : answer.cdi_devices) container.add_cdi_devices()->set_name(name);
@@ -68,25 +68,50 @@ void encode(const Answer& answer, api::AllocateResponse::Container& container) {
 
 }  // namespace
 
+/// What the kubelet's calls are answered from. It outlasts each socket.
+struct DevicePlugin::Feed {
+  std::shared_ptr<const PluginResource> current() {
+    const std::lock_guard lock(mutex);
+    return shown;
+  }
+
+  void update(const std::function<void()>& change) {
+    const std::lock_guard lock(mutex);
+    change();
+    shown = offered;
+    if (!unhealthy.empty()) {
+      const auto marked = std::make_shared<PluginResource>(*offered);
+      for (auto& device : marked->devices) {
+        device.healthy &= std::ranges::none_of(unhealthy, [&](auto& uuid) { return has_substring(device.id, uuid); });
+      }
+      shown = marked;
+    }
+    changed.notify_all();
+  }
+
+  std::mutex mutex;
+  std::condition_variable changed;
+  std::shared_ptr<const PluginResource> offered = std::make_shared<PluginResource>();
+  std::shared_ptr<const PluginResource> shown = offered;
+  Strings unhealthy;
+};
+
 class DevicePlugin::Service : public api::DevicePlugin::Service {
  public:
-  explicit Service(std::function<void()> on_change) : on_change_(std::move(on_change)) {}
+  Service(Feed& feed, std::function<void()> on_change) : feed_(feed), on_change_(std::move(on_change)) {}
 
-  /// Null ends the streams.
-  void set(std::shared_ptr<const Offer> offer) {
-    const std::lock_guard lock(mutex_);
-    offer_ = std::move(offer);
-    changed_.notify_all();
+  void end_streams() {
+    feed_.update([this] { has_ended_ = true; });
   }
 
   bool is_watched() const { return streams_ > 0; }
 
  private:
-  std::shared_ptr<const Offer> offer_after(const std::shared_ptr<const Offer>& known) {
-    std::unique_lock lock(mutex_);
+  std::shared_ptr<const PluginResource> offer_after(const std::shared_ptr<const PluginResource>& known) {
+    std::unique_lock lock(feed_.mutex);
     // gRPC does not wake a blocked call that is cancelled, so the wait is bounded.
-    changed_.wait_for(lock, std::chrono::seconds(2), [&] { return offer_ != known || !offer_; });
-    return offer_;
+    feed_.changed.wait_for(lock, std::chrono::seconds(2), [&] { return feed_.shown != known || has_ended_; });
+    return has_ended_ ? nullptr : feed_.shown;
   }
 
   template <typename Action>
@@ -105,8 +130,10 @@ class DevicePlugin::Service : public api::DevicePlugin::Service {
                             grpc::ServerWriter<api::DeviceList>* stream) override {
     ++streams_;
     on_change_();
-    std::shared_ptr<const Offer> known;
+    std::shared_ptr<const PluginResource> known;
     for (auto offer = offer_after(known); offer && !call->IsCancelled(); offer = offer_after(known)) {
+      // A kubelet that is connected with other options must not hand these devices out. It is registered anew.
+      if (known && !known->pre_start != !offer->pre_start) break;
       if ((!known || known->devices != offer->devices) && !stream->Write(list_of(*offer))) break;
       known = offer;
     }
@@ -116,12 +143,12 @@ class DevicePlugin::Service : public api::DevicePlugin::Service {
   }
 
   grpc::Status GetDevicePluginOptions(grpc::ServerContext*, const api::Empty*, api::Options* options) override {
-    return with_offer([&](const Offer& offer) { *options = options_of(offer); });
+    return with_offer([&](const PluginResource& offer) { *options = options_of(offer); });
   }
 
   grpc::Status GetPreferredAllocation(grpc::ServerContext*, const api::PreferenceRequest* request,
                                       api::IdLists* response) override {
-    return with_offer([&](const Offer& offer) {
+    return with_offer([&](const PluginResource& offer) {
       for (const auto& wish : request->containers()) {
         auto* chosen = response->add_containers();
         for (const auto& id : offer.prefer(strings_of(wish.available()), strings_of(wish.required()), wish.size())) {
@@ -133,7 +160,7 @@ class DevicePlugin::Service : public api::DevicePlugin::Service {
 
   grpc::Status Allocate(grpc::ServerContext*, const api::IdLists* request, api::AllocateResponse* response) override {
     const Stopwatch stopwatch(Operation::kAllocate);
-    return with_offer([&](const Offer& offer) {
+    return with_offer([&](const PluginResource& offer) {
       for (const auto& wish : request->containers()) {
         encode(offer.allocate(strings_of(wish.ids())), *response->add_containers());
       }
@@ -141,22 +168,20 @@ class DevicePlugin::Service : public api::DevicePlugin::Service {
   }
 
   grpc::Status PreStartContainer(grpc::ServerContext*, const api::Ids* request, api::Empty*) override {
-    return with_offer([&](const Offer& offer) {
+    return with_offer([&](const PluginResource& offer) {
       if (offer.pre_start) offer.pre_start(strings_of(request->ids()));
     });
   }
 
+  Feed& feed_;
   std::function<void()> on_change_;
-  std::mutex mutex_;
-  std::shared_ptr<const Offer> offer_;
-  std::condition_variable changed_;
+  bool has_ended_ = false;  ///< under the feed's mutex
   std::atomic<int> streams_ = 0;
 };
 
 /// One socket, registered with at most one kubelet.
 struct DevicePlugin::Listener {
-  Listener(const Path& socket, const Offer& offer, const std::function<void()>& on_change) : service(on_change) {
-    service.set(std::make_shared<Offer>(offer));
+  Listener(const Path& socket, Feed& feed, const std::function<void()>& on_change) : service(feed, on_change) {
     remove_all(socket);
     grpc::ServerBuilder builder;
     builder.AddListeningPort("unix:" + socket, grpc::InsecureServerCredentials()).RegisterService(&service);
@@ -165,7 +190,7 @@ struct DevicePlugin::Listener {
     identity = identity_of(socket);
   }
   ~Listener() {
-    service.set(nullptr);
+    service.end_streams();
     // An Allocate that is cut off fails its pod for good, so calls under way get a moment.
     server->Shutdown(std::chrono::system_clock::now() + std::chrono::milliseconds(100));
   }
@@ -175,6 +200,7 @@ struct DevicePlugin::Listener {
   std::string identity;
   std::string kubelet;  ///< the identity of the socket that took the registration
   Clock::time_point registered;
+  bool has_pre_start = false;
 };
 
 DevicePlugin::DevicePlugin(Path kubelet_socket, std::string resource, std::function<void()> on_change)
@@ -184,39 +210,46 @@ DevicePlugin::DevicePlugin(Path kubelet_socket, std::string resource, std::funct
       socket_(
           under(parent_of(kubelet_socket_), concat("davit-", name_of(resource_).substr(0, 24), "-",
                                                    hex(std::hash<std::string>()(resource_) & 0xffffffff, 8), ".sock"))),
-      on_change_(std::move(on_change)) {
-  start_grpc();
-}
+      on_change_(std::move(on_change)),
+      feed_(std::make_unique<Feed>()) {}
 
 DevicePlugin::~DevicePlugin() = default;
 
-void DevicePlugin::offer(Offer offer) {
-  // The kubelet reads the options only when it connects.
-  if (!offer.pre_start != !offer_.pre_start) listener_.reset();
-  offer_ = std::move(offer);
-  if (listener_) listener_->service.set(std::make_shared<Offer>(offer_));
+void DevicePlugin::offer(PluginResource offer) {
+  feed_->update([&] { feed_->offered = std::make_shared<PluginResource>(std::move(offer)); });
 }
+
+void DevicePlugin::mark_unhealthy(const Strings& uuids) {
+  feed_->update([&] { feed_->unhealthy = uuids; });
+}
+
+std::vector<PluginDevice> DevicePlugin::devices() const { return feed_->current()->devices; }
 
 bool DevicePlugin::keep_registered() {
   const auto kubelet = identity_of(kubelet_socket_);
-  if (listener_ && listener_->identity == identity_of(socket_) && listener_->kubelet == kubelet) {
+  const auto offer = feed_->current();
+  // The kubelet reads the options only when it connects.
+  const bool has_pre_start = offer->pre_start != nullptr;
+  if (listener_ && listener_->identity == identity_of(socket_) && listener_->kubelet == kubelet &&
+      listener_->has_pre_start == has_pre_start) {
     if (listener_->service.is_watched()) return true;
-    if (Clock::now() - listener_->registered < kAttachPatience) return false;
+    if (Clock::now() - listener_->registered < kAttachTimeout) return false;
   }
   listener_.reset();
   if (!is_listening(kubelet_socket_) || identity_of(kubelet_socket_) != kubelet) return false;
-  if (list_of(offer_).ByteSizeLong() > kMaxListBytes) {
+  if (list_of(*offer).ByteSizeLong() > kMaxListBytes) {
     throw Error(
-        concat("the ", offer_.devices.size(), " devices of ", resource_, " are more than the kubelet's limit of 4 MiB"),
+        concat("the ", offer->devices.size(), " devices of ", resource_, " are more than the kubelet's limit of 4 MiB"),
         "configure fewer replicas");
   }
-  auto listener = std::make_unique<Listener>(socket_, offer_, on_change_);
+  start_grpc();
+  auto listener = std::make_unique<Listener>(socket_, *feed_, on_change_);
 
   api::RegisterRequest request;
   request.set_version("v1beta1");
   request.set_endpoint(name_of(socket_));
   request.set_resource(resource_);
-  *request.mutable_options() = options_of(offer_);
+  *request.mutable_options() = options_of(*offer);
   BriefCall call;
   api::Empty nothing;
   const auto status = api::Registration::NewStub(channel_to(kubelet_socket_))->Register(&call, request, &nothing);
@@ -226,6 +259,7 @@ bool DevicePlugin::keep_registered() {
                 "see the kubelet's log");
   }
   listener->kubelet = kubelet;
+  listener->has_pre_start = has_pre_start;
   listener->registered = Clock::now();
   listener_ = std::move(listener);
   return listener_->service.is_watched();

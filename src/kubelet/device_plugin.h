@@ -17,7 +17,7 @@ struct PluginDevice {
 };
 
 /// What the kubelet is to add to a container.
-struct Answer {
+struct AllocateResponse {
   std::map<std::string, std::string> env;
   std::map<std::string, std::string> annotations;
   std::vector<Mount> mounts;
@@ -26,10 +26,10 @@ struct Answer {
 };
 
 /// One resource as it stands. The functions are called from any thread, and refuse by throwing.
-struct Offer {
+struct PluginResource {
   std::vector<PluginDevice> devices;
   std::function<Strings(const Strings& available, const Strings& required, int size)> prefer;
-  std::function<Answer(const Strings& ids)> allocate;
+  std::function<AllocateResponse(const Strings& ids)> allocate;
   /// If there is one, no container that has the resource starts while the plugin is away.
   std::function<void(const Strings& ids)> pre_start;
 };
@@ -41,7 +41,14 @@ class DevicePlugin {
   DevicePlugin(Path kubelet_socket, std::string resource, std::function<void()> on_change);
   ~DevicePlugin();
 
-  void offer(Offer offer);
+  /// Never waits.
+  void offer(PluginResource offer);
+
+  /// The devices whose ids have one of these UUIDs are unhealthy, whatever the offer says. Safe from any thread.
+  void mark_unhealthy(const Strings& uuids);
+
+  /// As the kubelet is told them.
+  std::vector<PluginDevice> devices() const;
 
   /// Does whatever is missing for the kubelet to be watching the offer, and returns whether it is. It goes by the
   /// state of the sockets and not by events, so it is right however those of a restart interleave.
@@ -50,12 +57,13 @@ class DevicePlugin {
  private:
   class Service;
   struct Listener;
+  struct Feed;
 
   Path kubelet_socket_;
   std::string resource_;
   Path socket_;
   std::function<void()> on_change_;
-  Offer offer_;
+  const std::unique_ptr<Feed> feed_;
   std::unique_ptr<Listener> listener_;
 };
 

@@ -28,7 +28,7 @@ struct Plugin : testing::Test {
   void offer(const std::vector<PluginDevice>& devices) {
     const auto allocate = [](const Strings& ids) {
       if (contains(ids, "b")) throw Error("b is sick", "take a");
-      return Answer{{}, {}, {}, {}, ids};
+      return AllocateResponse{{}, {}, {}, {}, ids};
     };
     const std::lock_guard lock(mutex);
     plugin.offer({devices, [](auto& available, auto&, int size) { return Strings{available.at(size)}; }, allocate, {}});
@@ -90,7 +90,7 @@ TEST_F(Plugin, NamesAnOfferThatTheKubeletCouldNotRead) {
 
 TEST(Rival, IsALiveSocketWithOneOfNvidiasNames) {
   const Scratch scratch;
-  const auto rival = [&](const Strings& resources) { return name_of(find_live_rival(scratch.path(), resources)); };
+  const auto rival = [&](const Strings& resources) { return name_of(find_live_plugin(scratch.path(), resources)); };
   {
     const FakeKubelet listener(scratch.path("elsewhere"));
     scratch.link("nvidia-a100.sock", "elsewhere/kubelet.sock");

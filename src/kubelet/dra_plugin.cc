@@ -143,7 +143,7 @@ struct DraPlugin::Listener {
       : claims(plugin.pool_, plugin.handlers_),
         health(plugin.pool_),
         registration(plugin.socket_, plugin.handlers_.on_registration) {
-    health.set(std::make_shared<Health>(plugin.health_));
+    health.set(std::make_shared<Health>());
     grpc::ServerBuilder builder;
     // The kubelet calls as soon as it sees the second.
     for (const auto& socket : {plugin.socket_, plugin.registration_socket_}) {
@@ -176,9 +176,14 @@ DraPlugin::DraPlugin(const Path& kubelet_root, std::string pool, Handlers handle
 
 DraPlugin::~DraPlugin() = default;
 
-void DraPlugin::stop() { listener_.reset(); }
+void DraPlugin::stop() {
+  std::unique_ptr<Listener> ended;
+  const std::lock_guard lock(mutex_);
+  ended.swap(listener_);
+}
 
 void DraPlugin::report(Health health) {
+  const std::lock_guard lock(mutex_);
   if (health == health_) return;
   health_ = std::move(health);
   if (listener_) listener_->health.set(std::make_shared<Health>(health_));
@@ -194,7 +199,10 @@ bool DraPlugin::keep_registered() {
   if (!listener_ || listener_->identity != identity_of(socket_) + identity_of(registration_socket_)) {
     start_grpc();
     stop();
-    listener_ = std::make_unique<Listener>(*this);
+    auto listener = std::make_unique<Listener>(*this);
+    const std::lock_guard lock(mutex_);
+    listener->health.set(std::make_shared<Health>(health_));
+    listener_ = std::move(listener);
   }
   const auto outcome = listener_->registration.outcome();
   if (outcome.error().empty()) return outcome.registered();

@@ -3,6 +3,7 @@
 #include <functional>
 #include <map>
 #include <memory>
+#include <mutex>
 
 #include "base/path.h"
 #include "base/text.h"
@@ -47,6 +48,7 @@ class DraPlugin {
   bool keep_registered();
   void stop();
 
+  /// Safe from any thread.
   void report(Health health);
 
  private:
@@ -56,6 +58,7 @@ class DraPlugin {
   const Path socket_;
   const std::string pool_;
   const Handlers handlers_;
+  std::mutex mutex_;  ///< for `health_`, and for a change of `listener_`
   Health health_;
   std::unique_ptr<Listener> listener_;
 };

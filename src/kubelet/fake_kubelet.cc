@@ -14,7 +14,7 @@ namespace {
 
 namespace api = v1beta1;
 
-constexpr std::chrono::seconds kPatience{60};
+constexpr std::chrono::seconds kTimeout{60};
 
 void check(const grpc::Status& status) {
   if (!status.ok()) throw Error(status.error_message());
@@ -57,7 +57,7 @@ FakeKubelet::~FakeKubelet() {
 
 std::string FakeKubelet::attach() {
   std::unique_lock lock(state_->mutex);
-  state_->registered.wait_for(lock, kPatience, [&] { return state_->pending.has_value(); });
+  state_->registered.wait_for(lock, kTimeout, [&] { return state_->pending.has_value(); });
   const auto request = std::exchange(state_->pending, std::nullopt);
   if (!request) throw Error("no plugin registered");
   detach();

@@ -1,7 +1,7 @@
 #include <cmath>
 
 #include "base/error.h"
-#include "cluster/resource_names.h"
+#include "k8s/resource_names.h"
 #include "lint/formats.h"
 #include "lint/workload.h"
 
@@ -18,14 +18,8 @@ constexpr Workload::Remedies kPodRemedies = {
 
 /// Such as 500m or 16Gi.
 std::optional<double> quantity(const Item& item) {
-  const auto parsed = number_and_unit(item.text);
-  if (!parsed) return std::nullopt;
-  const auto& [number, unit] = *parsed;
-  if (unit.empty() || unit == "m") return unit.empty() ? number : number / 1000;
-  const bool binary = unit.substr(1) == "i";
-  const auto power = std::string_view(binary ? "KMGTPE" : "kMGTPE").find(unit[0]);
-  if (power == std::string_view::npos || (!binary && unit.size() > 1)) return std::nullopt;
-  return number * std::pow(binary ? 1024 : 1000, power + 1);
+  const auto parsed = k8s::Quantity::parse(item.text);
+  return parsed ? std::optional(parsed->to_double()) : std::nullopt;
 }
 
 class PodChecker {
@@ -37,6 +31,7 @@ class PodChecker {
   }
 
   void run() {
+    spec_ = read_placement(pod_);
     for (const auto* list : {"initContainers", "containers"}) {
       for (const auto& container : pod_[list])
         containers_.push_back({container, read_container(container, pod_[list].key != "containers")});
@@ -44,7 +39,8 @@ class PodChecker {
     const auto first = std::ranges::find_if(containers_, [](const auto& one) { return one.workload.gpus.value > 0; });
     const bool has_gpus = first != containers_.end();
     if (has_gpus) {
-      if (!resources_.empty()) check_nodes(first->workload.gpus.line);
+      if (const auto requests = spec_.effective_requests(); !requests.empty())
+        check_nodes(requests, first->workload.gpus.line);
       check_selectors();
     }
     for (auto& [container, workload] : containers_) {
@@ -62,7 +58,7 @@ class PodChecker {
     Workload it;
     it.subject = pod_.key.empty() ? subject_ : concat(quote(pod_.key), " of ", subject_);
     is_custom_ = true;
-    read_gpus(pod_["resources"], false, it);
+    read_gpus(pod_["resources"], spec_.containers.emplace_back().requests, it);
   }
 
  private:
@@ -81,7 +77,9 @@ class PodChecker {
     it.privileged = {privileged.is_true(), privileged.line};
     const auto& memory = container["resources"]["limits"]["memory"];
     it.memory_bytes = {quantity(memory), memory.line};
-    read_gpus(container["resources"], is_init, it);
+    auto& counted = (is_init ? spec_.init_containers : spec_.containers).emplace_back();
+    counted.is_sidecar = container["restartPolicy"].text == "Always";
+    read_gpus(container["resources"], counted.requests, it);
     it.shm_bytes = shm_of(container, it.gpus.line);
     const auto& grace = pod_["terminationGracePeriodSeconds"];
     it.grace_seconds = {quantity(grace).value_or(30), grace ? grace.line : pod_.line};
@@ -91,7 +89,7 @@ class PodChecker {
     return it;
   }
 
-  void read_gpus(const Item& resources, bool is_init, Workload& it) {
+  void read_gpus(const Item& resources, k8s::Resources& requests, Workload& it) {
     const auto fail = [&](const Item& item, const char* id, const std::string& text, const std::string& remedy) {
       out_.add(item.line, {id, Severity::kError, it.subject + text, remedy});
       is_invalid_ = true;
@@ -130,7 +128,7 @@ class PodChecker {
               "give only the limit");
         }
         if (section == &limits || !limit)
-          add_gpus(item, std::clamp(std::ceil(count.value_or(1)), 0.0, 1e6), is_init, it);
+          add_gpus(item, std::clamp(std::ceil(count.value_or(1)), 0.0, 1e6), requests, it);
       }
     }
     // A claim's devices are named elsewhere. With a CUDA image it is taken for one GPU.
@@ -142,14 +140,9 @@ class PodChecker {
         std::ranges::any_of(limits, [](const Item& item) { return is_gpu_resource(item.key) && item.text != "0"; });
   }
 
-  void add_gpus(const Item& item, double count, bool is_init, Workload& it) {
+  void add_gpus(const Item& item, double count, k8s::Resources& requests, Workload& it) {
     if (count == 0) return;
-    // Init containers come first, and run one at a time.
-    if (is_init) {
-      resources_[item.key] = std::max(resources_[item.key], count);
-    } else {
-      resources_[item.key] = std::max(resources_[item.key], running_[item.key] += count);
-    }
+    requests[item.key] = k8s::Quantity(static_cast<int64_t>(count));
     if (item.key.ends_with(".shared")) it.why_shared = item.key + " is a replica of a GPU";
     if (item.key.ends_with("/gpucores")) it.why_shared = item.key + " asks for a part of a GPU";
     it.has_memory_cap |= has_substring(item.key, "/gpumem");
@@ -170,19 +163,20 @@ class PodChecker {
     return {kDefaultShmBytes, line};
   }
 
-  void check_nodes(int line) {
+  void check_nodes(const k8s::Resources& requests, int line) {
     Strings reasons;
-    bool is_kept_out =
-        fleet_.nodes.empty() && !pod_["nodeName"] && !tolerates(pod_, kGpuName, std::nullopt, "NoSchedule") &&
-        std::ranges::none_of(pod_["tolerations"], [](const Item& one) {
-          return has_substring(lower(one["key"].text + one["value"].text), "gpu") && one["key"].text != kGpuName;
-        });
+    // Without a cluster the taint's value is unknown, and so is its key where a provider has its own.
+    bool is_kept_out = fleet_.nodes.empty() && spec_.node_name.empty() &&
+                       std::ranges::none_of(spec_.tolerations, [](const k8s::Toleration& one) {
+                         return one.tolerates({kGpuName, one.value, "NoSchedule"}) ||
+                                (has_substring(lower(one.key + one.value), "gpu") && one.key != kGpuName);
+                       });
     for (const auto& node : fleet_.nodes) {
-      const auto why = why_not_on(node, pod_, resources_);
+      const auto why = why_not_on(node, spec_, requests);
       if (why.empty()) landing_.push_back(&node);
       if (!why.empty()) reasons.push_back(concat(node.name, ": ", why));
       is_kept_out |= why == concat("it has the taint ", kGpuName);
-      if (why.empty() && parse_number(string_at(node.labels, {"nvidia.com/gpu.replicas"})) > 1)
+      if (why.empty() && parse_number(node.label("nvidia.com/gpu.replicas")) > 1)
         why_shared_ = node.name + " shares its GPUs";
     }
     if (is_kept_out) {
@@ -210,7 +204,8 @@ class PodChecker {
                       "- {key: nvidia.com/gpu.memory, operator: Gt, values: [\"40000\"]}"});
     };
     for (const auto& label : pod_["nodeSelector"]) check(label.key, {label.text}, label.line);
-    for (const auto& term : required_terms(pod_)) {
+    const auto& required = pod_["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"];
+    for (const auto& term : required["nodeSelectorTerms"]) {
       for (const auto& one : term["matchExpressions"]) {
         if (one["operator"].text == "In") check(one["key"].text, one["values"].texts(), one["key"].line);
       }
@@ -222,15 +217,15 @@ class PodChecker {
     const bool serves = contains(Strings{"Deployment", "StatefulSet", "ReplicaSet", "ReplicationController"}, kind_) ||
                         container["readinessProbe"];
     if (container["startupProbe"] || (!liveness && !serves)) return;
-    const auto patience =
+    const auto timeout =
         quantity(liveness["initialDelaySeconds"]).value_or(0) +
         quantity(liveness["periodSeconds"]).value_or(10) * quantity(liveness["failureThreshold"]).value_or(3);
-    const bool is_killed = liveness && patience < 300;
+    const bool is_killed = liveness && timeout < 300;
     out_.add(
         liveness ? liveness.line : container.line,
         {"no-startup-probe", is_killed ? Severity::kWarning : Severity::kNote,
          concat(workload.subject, " has no startup probe, so ",
-                is_killed ? concat("its liveness probe restarts it if loading takes over ", std::lround(patience), " s")
+                is_killed ? concat("its liveness probe restarts it if loading takes over ", std::lround(timeout), " s")
                           : "nothing checks that its GPU works before it counts as started"),
          "add a startupProbe that allows for the slowest load; davit-probe checks the GPU"});
   }
@@ -246,8 +241,7 @@ class PodChecker {
   FileFindings& out_;
   std::string subject_;
   std::vector<Checked> containers_;
-  std::map<std::string, double> running_;
-  std::map<std::string, double> resources_;
+  k8s::Pod spec_;  ///< its containers request only GPUs
   std::vector<const ClusterNode*> landing_;
   std::string why_shared_;
   bool has_other_accelerator_ = false;

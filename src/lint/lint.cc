@@ -33,7 +33,7 @@ std::string read_input(const Path& path) {
 
 Finding unreadable_file(const Path& path, const Error& error) {
   const auto [place, cause] = cut(cut(error.what(), path + ":").second, ": ");
-  const auto line = parse_number(place);
+  const auto line = parse_number(cut(place, ":").first);
   return {"not-linted", Severity::kError, line ? cause : error.what(), error.remedy(), {}, path, line.value_or(0)};
 }
 

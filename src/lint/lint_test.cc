@@ -130,6 +130,18 @@ TEST(LintKubernetes, PlacesAPodAsTheSchedulerWould) {
   EXPECT_THAT(complaints(kJob, with(node, "size", "nvidia.com/gpu.replicas")), ElementsAre("18 shared-gpu-no-cap"));
 }
 
+TEST(LintKubernetes, CountsSidecarsAndReadsSuffixes) {
+  const auto fits = [](const std::string& init, const std::string& allocatable) {
+    const std::string gpus = "image: 'a:1', resources: {limits: {nvidia.com/gpu: 600}}";
+    const auto pod = concat("kind: Pod\nspec: {initContainers: [{", init, gpus, "}], containers: [{", gpus, "}]}");
+    const auto node = concat("{metadata: {name: a}, status: {allocatable: {nvidia.com/gpu: ", allocatable, "}}}");
+    return !contains(complaints(pod, node), "2 no-node-fits");
+  };
+  EXPECT_TRUE(fits("", "1k"));
+  EXPECT_FALSE(fits("restartPolicy: Always, ", "1k"));
+  EXPECT_TRUE(fits("restartPolicy: Always, ", "2k"));
+}
+
 TEST(LintSilencing, WorksByLineByFileAndByAnnotation) {
   const auto faulty = with(kJob, "privileged: false}", "privileged: true}");
   EXPECT_THAT(complaints(with(faulty, "true}", "true}  # davit: ignore privileged -- it loads a module")), IsEmpty());
@@ -205,7 +217,7 @@ TEST(LintInput, IsRefusedWithItsCause) {
   for (int i = 1; i < 40; ++i) bomb += concat("a", i, ": &a", i, " [*a", i - 1, ", *a", i - 1, "]\n");
   EXPECT_THAT(error_for(bomb), HasSubstr("expands past the limit"));
   EXPECT_THAT(error_for(std::string(200, '[') + std::string(200, ']')), HasSubstr("100 levels"));
-  EXPECT_THAT(error_for("kind: Pod\nspec: [\n"), HasSubstr("f:3: not valid YAML"));
+  EXPECT_THAT(error_for("kind: Pod\nspec: [\n"), HasSubstr("f:3:1: not valid YAML"));
   EXPECT_THAT(error_for("kind: Pod\nimage: {{ .Values.image }}\n"), HasSubstr("helm template"));
   EXPECT_THAT(error_for(",\n"), HasSubstr("not valid YAML"));
 }

@@ -2,36 +2,27 @@
 
 #include "base/error.h"
 #include "image/report.h"
+#include "k8s/resource_names.h"
 
 namespace davit {
 namespace {
 
 using NodeList = std::vector<const ClusterNode*>;
 
-std::optional<std::string> field_of(const Json& fields, const std::string& key) {
-  const auto& value = at(fields, {key});
-  if (value.is_null()) return std::nullopt;
-  return value.is_string() ? value.get<std::string>() : to_text(value);
-}
-
-bool expression_holds(const Item& expression, const std::optional<std::string>& value) {
-  const auto& test = expression["operator"].text;
-  const auto values = expression["values"].texts();
-  if (test == "Exists" || test == "DoesNotExist") return value.has_value() == (test == "Exists");
-  if (test == "In" || test == "NotIn") return (value && contains(values, *value)) == (test == "In");
-  const auto ours = parse_number<int64_t>(value.value_or(""));
-  const auto bound = parse_number<int64_t>(join(values, ","));
-  return ours && bound && (test == "Gt" ? *ours > *bound : test == "Lt" && *ours < *bound);
-}
-
-bool term_matches(const Item& term, const ClusterNode& node) {
-  const auto& expressions = term["matchExpressions"].children;
-  const auto& fields = term["matchFields"].children;
-  return (!expressions.empty() || !fields.empty()) &&
-         std::ranges::all_of(
-             expressions,
-             [&](const Item& one) { return expression_holds(one, field_of(node.labels, one["key"].text)); }) &&
-         std::ranges::all_of(fields, [&](const Item& one) { return expression_holds(one, node.name); });
+Json to_document(const Item& item) {
+  if (item.kind == Item::Kind::kText) return item.text;
+  if (item.kind != Item::Kind::kMap) {
+    auto list = item ? Json::array() : Json();
+    for (const auto& child : item) list.push_back(to_document(child));
+    return list;
+  }
+  // Json looks up each key as it is added, which would take too long for a map of a million.
+  std::map<std::string, const Item*> children;
+  for (const auto& child : item) children[child.key] = &child;
+  Json::object_t members;
+  members.reserve(children.size());
+  for (const auto& [key, child] : children) members.emplace_back(key, to_document(*child));
+  return members;
 }
 
 std::string quoted_list(const std::set<std::string>& values) { return to_text(Json(values)); }
@@ -46,15 +37,16 @@ std::string expressions_between(const NodeList& good, NodeList bad, bool driver_
   std::string lines;
   for (const auto& key : keys) {
     std::set<std::string> values;
-    for (const auto* node : good) values.insert(field_of(node->labels, key).value_or(""));
+    for (const auto* node : good) values.insert(node->label(key));
     if (values.contains("")) continue;
-    if (std::erase_if(
-            bad, [&](const auto* node) { return !values.contains(field_of(node->labels, key).value_or("")); }) == 0)
-      continue;
+    if (std::erase_if(bad, [&](const auto* node) { return !values.contains(node->label(key)); }) == 0) continue;
     lines += concat("\n            - {key: ", key, ", operator: In, values: ", quoted_list(values), "}");
   }
   std::set<std::string> hosts;
-  for (const auto* node : bad) hosts.insert(field_of(node->labels, "kubernetes.io/hostname").value_or(node->name));
+  for (const auto* node : bad) {
+    const auto host = node->label("kubernetes.io/hostname");
+    hosts.insert(host.empty() ? node->name : host);
+  }
   return hosts.empty() ? lines
                        : concat(lines, "\n            - {key: kubernetes.io/hostname, operator: NotIn, values: ",
                                 quoted_list(hosts), "}");
@@ -73,44 +65,28 @@ Strings names_of(const NodeList& nodes) {
 
 }  // namespace
 
-const Item& required_terms(const Item& pod) {
-  return pod["affinity"]["nodeAffinity"]["requiredDuringSchedulingIgnoredDuringExecution"]["nodeSelectorTerms"];
+k8s::Pod read_placement(const Item& spec) {
+  Json pod;
+  for (const auto* key : {"nodeName", "nodeSelector", "affinity", "tolerations"})
+    pod["spec"][key] = to_document(spec[key]);
+  return k8s::Pod::parse(pod);
 }
 
-bool tolerates(const Item& pod, const std::string& key, const std::optional<std::string>& value,
-               const std::string& effect) {
-  return std::ranges::any_of(pod["tolerations"], [&](const Item& one) {
-    const bool any_value = one["operator"].text == "Exists";
-    return (one["key"].text == key || (one["key"].text.empty() && any_value)) &&
-           (any_value || !value || one["value"].text == *value) &&
-           (one["effect"].text.empty() || one["effect"].text == effect);
-  });
-}
-
-std::string why_not_on(const ClusterNode& node, const Item& pod, const std::map<std::string, double>& resources) {
-  const auto& bound = pod["nodeName"].text;
-  if (!bound.empty() && bound != node.name) return "nodeName is another";
-  for (const auto& [name, count] : resources) {
-    const auto offered = parse_number<int64_t>(field_of(node.allocatable, name).value_or("0"));
+std::string why_not_on(const k8s::Node& node, const k8s::Pod& pod, const k8s::Resources& requests) {
+  const bool is_bound = !pod.node_name.empty();
+  if (is_bound && pod.node_name != node.name) return "nodeName is another";
+  for (const auto& [name, count] : requests) {
+    const auto offered = node.allocatable.of(name);
     // HAMi's scheduler counts its memory and cores itself.
-    const bool is_share = has_substring(name, "/gpumem") || name.ends_with("/gpucores");
-    if (offered && !is_share && static_cast<double>(*offered) < count) return concat("it offers ", *offered, " ", name);
+    if (!is_share_of_gpu(name) && offered < count) return concat("it offers ", offered.value(), " ", name);
   }
-  for (const auto& label : pod["nodeSelector"]) {
-    if (field_of(node.labels, label.key) != label.text)
-      return concat("it lacks the label ", label.key, "=", label.text);
-  }
-  const auto& terms = required_terms(pod);
-  if (terms && std::ranges::none_of(terms, [&](const Item& term) { return term_matches(term, node); }))
-    return "the affinity leaves it out";
+  if (const auto* label = first_unmet(pod.node_selector, node))
+    return concat("it lacks the label ", label->key, "=", label->values[0]);
+  if (!pod.affinity_admits(node)) return "the affinity leaves it out";
   for (const auto& taint : node.taints) {
-    const auto key = string_at(taint, {"key"});
-    const auto effect = string_at(taint, {"effect"});
     // Kubernetes's own taints, such as a cordon's, will pass.
-    if (effect == "PreferNoSchedule" || key.starts_with("node.kubernetes.io/") ||
-        (!bound.empty() && effect == "NoSchedule"))
-      continue;
-    if (!tolerates(pod, key, string_at(taint, {"value"}), effect)) return "it has the taint " + key;
+    if (taint.is_builtin() || (is_bound && taint.effect == "NoSchedule")) continue;
+    if (pod.is_repelled_by(taint)) return "it has the taint " + taint.key;
   }
   return {};
 }

@@ -3,20 +3,18 @@
 // Where a pod can land, and whether its images run there.
 
 #include "image/verdict.h"
+#include "k8s/pod.h"
 #include "lint/item.h"
 #include "lint/rules.h"
 
 namespace davit {
 
-/// What the scheduler makes of a node for a pod that needs `resources`: empty if it fits. Pods already there, and
-/// resources other than GPUs, are not counted.
-std::string why_not_on(const ClusterNode& node, const Item& pod, const std::map<std::string, double>& resources);
+/// The parts of a pod's spec that choose its node. It has no containers.
+k8s::Pod read_placement(const Item& spec);
 
-bool tolerates(const Item& pod, const std::string& key, const std::optional<std::string>& value,
-               const std::string& effect);
-
-/// The terms of a pod's required node affinity.
-const Item& required_terms(const Item& pod);
+/// What the scheduler makes of a node for a pod that needs `requests`: empty if it fits. Pods already there are not
+/// counted.
+std::string why_not_on(const k8s::Node& node, const k8s::Pod& pod, const k8s::Resources& requests);
 
 /// A cluster and images to hold manifests against. Each image is read once, and only if a manifest needs it.
 class Fleet {

@@ -10,7 +10,7 @@ bool is_gpu_kind(std::string_view kind) {
 
 }  // namespace
 
-Access judge_access(const Container& container, Handler handler, const Settings& settings) {
+Access decide_access(const Container& container, Handler handler, const Settings& settings) {
   using Extent = Access::Extent;
   if (container.pod) {
     if (!settings.kubelet_allocations) return {Extent::kFull, "it is in a pod on a node that davit does not manage"};
@@ -24,19 +24,19 @@ Access judge_access(const Container& container, Handler handler, const Settings&
   return {Extent::kNone, "runtime davit grants only what the engine asks for; use --gpus, or runtime nvidia"};
 }
 
-Strings confine(Request& request, const Allocation& allocation, const Node& node) {
+Strings confine(Request& request, const ContainerDevices& allocation, const Host& host) {
   std::vector<Selected> allocated;
   for (const auto& id : allocation.devices) {
-    if (const auto device = find_device(node, id)) allocated.push_back(*device);
+    if (const auto device = find_device(host, id)) allocated.push_back(*device);
   }
   Strings taken;
   Strings kept;
   const auto sift = [&](const std::string& name, const std::string& id) {
-    const auto device = find_device(node, id);
+    const auto device = find_device(host, id);
     if (id == "all") {
       kept = allocation.devices;
       const auto is_allocated = [&](const Selected& other) { return contains(allocated, other); };
-      if (!std::ranges::all_of(select_devices(node, {"all"}), is_allocated))
+      if (!std::ranges::all_of(select_devices(host, {"all"}), is_allocated))
         taken.push_back(concat("the rest of ", name));
     } else if (device && contains(allocated, *device)) {
       add_once(kept, device->index());
@@ -47,7 +47,7 @@ Strings confine(Request& request, const Allocation& allocation, const Node& node
   for (const auto& name : std::exchange(request.devices, {})) sift(name, name);
   for (const auto& name : std::exchange(request.cdi_devices, {})) {
     const auto [kind, id] = cut(name, "=");
-    const auto device = is_gpu_kind(kind) ? find_device(node, id) : std::nullopt;
+    const auto device = is_gpu_kind(kind) ? find_device(host, id) : std::nullopt;
     if (device && contains(allocated, *device)) {
       request.cdi_devices.push_back(name);
     } else {

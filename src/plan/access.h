@@ -2,7 +2,7 @@
 
 // Who may have a GPU. The environment asks; only an engine or the kubelet grants.
 
-#include "cluster/allocations.h"
+#include "k8s/checkpoint.h"
 #include "plan/environment.h"
 #include "plan/select.h"
 
@@ -17,9 +17,9 @@ struct Access {
   std::string reason;
 };
 
-Access judge_access(const Container& container, Handler handler, const Settings& settings);
+Access decide_access(const Container& container, Handler handler, const Settings& settings);
 
 /// Cuts `request` down to what `allocation` confirms, and returns what was taken from it.
-Strings confine(Request& request, const Allocation& allocation, const Node& node);
+Strings confine(Request& request, const ContainerDevices& allocation, const Host& host);
 
 }  // namespace davit

@@ -11,7 +11,7 @@ using Extent = Access::Extent;
 TEST(Access, FollowsTheTable) {
   Settings settings;
   Container container;
-  const auto extent = [&](Handler handler) { return judge_access(container, handler, settings).extent; };
+  const auto extent = [&](Handler handler) { return decide_access(container, handler, settings).extent; };
   EXPECT_EQ(extent(Handler::kNvidia), Extent::kFull);
   EXPECT_EQ(extent(Handler::kDavit), Extent::kNone);
   container.engine_request = true;
@@ -27,11 +27,11 @@ TEST(Access, FollowsTheTable) {
 }
 
 TEST(Access, AllNeverSwapsALostGpuForAnother) {
-  auto node = example_node();
-  node.gpus[0].problem = "lost";
+  auto host = example_host();
+  host.gpus[0].problem = "lost";
   Request request;
   request.devices = {"all"};
-  EXPECT_THAT(confine(request, {{"0", "MIG-def0", "MIG-def1"}, {}}, node), ElementsAre("the rest of all"));
+  EXPECT_THAT(confine(request, {{"0", "MIG-def0", "MIG-def1"}, {}}, host), ElementsAre("the rest of all"));
   EXPECT_THAT(request.devices, ElementsAre("0", "MIG-def0", "MIG-def1"));
 }
 
@@ -41,10 +41,10 @@ TEST(Access, AnAllocationConfinesEveryKindOfRequest) {
   request.cdi_devices = {"nvidia.com/gpu=1:0", "nvidia.com/gpu=1:1", "management.nvidia.com/gpu=all"};
   request.gds = request.mofed = true;
   request.imex_channels = {"0", "1"};
-  const Allocation allocation{{"GPU-abc2-00ff", "MIG-def0"},
-                              {{"NVIDIA_GDS", "enabled"}, {"NVIDIA_IMEX_CHANNELS", "0"}}};
+  const ContainerDevices allocation{{"GPU-abc2-00ff", "MIG-def0"},
+                                    {{"NVIDIA_GDS", "enabled"}, {"NVIDIA_IMEX_CHANNELS", "0"}}};
   EXPECT_THAT(
-      confine(request, allocation, example_node()),
+      confine(request, allocation, example_host()),
       ElementsAre("0", "1", "nvidia.com/gpu=1:1", "management.nvidia.com/gpu=all", "NVIDIA_MOFED", "IMEX channel 1"));
   EXPECT_THAT(request.devices, ElementsAre("2"));
   EXPECT_THAT(request.cdi_devices, ElementsAre("nvidia.com/gpu=1:0"));

@@ -1,6 +1,6 @@
 #pragma once
 
-#include "host/node.h"
+#include "host/host.h"
 
 namespace davit {
 

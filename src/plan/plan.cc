@@ -38,20 +38,20 @@ bool has_role(const std::vector<DeviceNode>& devices, Role role) {
   return std::ranges::find(devices, role, &DeviceNode::role) != devices.end();
 }
 
-void add_devices(const Node& node, const Request& request, const std::vector<Selected>& selected, Edits& edits) {
-  for (const auto& device : node.devices) {
+void add_devices(const Host& host, const Request& request, const std::vector<Selected>& selected, Edits& edits) {
+  for (const auto& device : host.devices) {
     if (wants_shared_node(request, device.role)) edits.devices.push_back(device);
   }
   for (const auto& device : selected) {
-    for (const auto& own : nodes_of(node, device, request.capabilities)) add_once(edits.devices, own);
+    for (const auto& own : nodes_of(host, device, request.capabilities)) add_once(edits.devices, own);
     // Managing a GPU's instances takes access to each of them.
     for (const auto& mig : device.gpu->mig_devices) {
       if (!request.mig_config && !request.mig_monitor) break;
-      for (const auto& own : nodes_of(node, {device.gpu, &mig}, request.capabilities)) add_once(edits.devices, own);
+      for (const auto& own : nodes_of(host, {device.gpu, &mig}, request.capabilities)) add_once(edits.devices, own);
     }
     edits.granted.push_back(device.uuid().empty() ? device.index() : concat(device.index(), " (", device.uuid(), ")"));
   }
-  for (const auto& name : request.imex_channels) add_once(edits.devices, imex_channel(node, name));
+  for (const auto& name : request.imex_channels) add_once(edits.devices, imex_channel(host, name));
 
   constexpr std::pair<Role, const char*> kOptional[] = {
       {Role::kNvSwitch, "NVSwitch"}, {Role::kGds, "GPUDirect Storage"}, {Role::kMofed, "InfiniBand"},
@@ -102,9 +102,9 @@ void add_probe(const Request& request, Edits& edits) {
   edits.root.files.push_back({path, request.probe, {"/usr/bin/davit-probe"}});
 }
 
-void add_fixed_files(const Node& node, const Request& request, Edits& edits) {
+void add_fixed_files(const Host& host, const Request& request, Edits& edits) {
   using FileRole = FixedFile::Role;
-  for (const auto& file : node.driver.fixed_files) {
+  for (const auto& file : host.driver.fixed_files) {
     if (file.role == FileRole::kLibrary) add_once(edits.root.library_folders, parent_of(file.path));
     if (file.role == FileRole::kLibrary || file.role == FileRole::kData) {
       edits.mounts.push_back({file.source, file.path});
@@ -116,63 +116,63 @@ void add_fixed_files(const Node& node, const Request& request, Edits& edits) {
       if (file.present) edits.mounts.push_back(service);
     }
   }
-  edits.root.links.insert(edits.root.links.end(), node.driver.fixed_links.begin(), node.driver.fixed_links.end());
+  edits.root.links.insert(edits.root.links.end(), host.driver.fixed_links.begin(), host.driver.fixed_links.end());
 }
 
-void describe_machine(const Node& node, RootEdits& root) {
-  root.proc = node.proc;
-  root.cuda_version = node.driver.cuda_version.value_or("");
-  if (node.platform != Platform::kTegra) root.driver_version = node.driver.version;
-  if (node.platform != Platform::kLinux || !node.driver.open_module.has_value()) return;
-  root.module_version = node.driver.version;
-  for (const auto& gpu : node.gpus) {
+void describe_machine(const Host& host, RootEdits& root) {
+  root.proc = host.proc;
+  root.cuda_version = host.driver.cuda_version.value_or("");
+  if (host.platform != Platform::kTegra) root.driver_version = host.driver.version;
+  if (host.platform != Platform::kLinux || !host.driver.open_module.has_value()) return;
+  root.module_version = host.driver.version;
+  for (const auto& gpu : host.gpus) {
     if (gpu.minor)
       root.gpus.push_back({*gpu.minor, gpu.pci_bus_id, gpu.uuid, gpu.brand, gpu.mig_instances, gpu.usable_mib()});
   }
-  for (const auto& device : node.devices) {
+  for (const auto& device : host.devices) {
     if (device.role == Role::kCompute) add_once(root.majors, {"nvidia-uvm", device.major});
     if (device.role == Role::kMig) add_once(root.majors, {"nvidia-caps", device.major});
   }
 }
 
-Path compat_dir_for(const Node& node, const Request& request) {
+Path compat_dir_for(const Host& host, const Request& request) {
   // WSL's libcuda talks to Windows, not to a kernel module, so no other libcuda can stand in for it.
-  if (node.platform == Platform::kWsl || !(request.capabilities & (kCompute | kVideo))) return {};
-  const bool orin = node.platform == Platform::kTegra && !node.gpus.empty() && has_substring(node.gpus[0].name, "Orin");
+  if (host.platform == Platform::kWsl || !(request.capabilities & (kCompute | kVideo))) return {};
+  const bool orin = host.platform == Platform::kTegra && !host.gpus.empty() && has_substring(host.gpus[0].name, "Orin");
   return orin && request.compat_dir == kCompatFolder ? kOrinCompatFolder : request.compat_dir;
 }
 
 std::optional<CompatDriver> usable_compat(const Request& request, const std::vector<Selected>& selected,
                                           const RootEdits& root) {
-  CompatHost host{root.driver_version, root.cuda_version, {}};
+  CompatHost own{root.driver_version, root.cuda_version, {}};
   for (const auto& device : selected) {
-    if (device.gpu->brand) host.brands.push_back(*device.gpu->brand);
+    if (device.gpu->brand) own.brands.push_back(*device.gpu->brand);
   }
-  const bool usable = request.compat && !root.compat_dir.empty() && why_not_compat(*request.compat, host).empty();
+  const bool usable = request.compat && !root.compat_dir.empty() && why_not_compat(*request.compat, own).empty();
   return usable ? request.compat : std::nullopt;
 }
 
 }  // namespace
 
-DeviceNode imex_channel(const Node& node, const std::string& name) {
+DeviceNode imex_channel(const Host& host, const std::string& name) {
   const auto number = parse_number<unsigned>(name);
-  if (!node.first_imex_channel || !number || *number >= node.imex_channel_count) {
-    throw Error(concat("IMEX channel ", quote(name), " was requested, but this host has ", node.imex_channel_count,
+  if (!host.first_imex_channel || !number || *number >= host.imex_channel_count) {
+    throw Error(concat("IMEX channel ", quote(name), " was requested, but this host has ", host.imex_channel_count,
                        " channels, numbered from 0"),
                 "correct NVIDIA_IMEX_CHANNELS, or unset it");
   }
-  auto channel = *node.first_imex_channel;
+  auto channel = *host.first_imex_channel;
   channel.minor = *number;
   for (auto* path : {&channel.path, &channel.host_path}) *path = concat(parent_of(*path), "/channel", *number);
   return channel;
 }
 
-std::vector<DeviceNode> nodes_of(const Node& node, const Selected& device, Capabilities capabilities) {
+std::vector<DeviceNode> nodes_of(const Host& host, const Selected& device, Capabilities capabilities) {
   const auto& gpu = *device.gpu;
   const bool draws =
       (capabilities & (kGraphics | kDisplay)) && (!device.mig || has_substring(device.mig->profile, "gfx"));
   std::vector<DeviceNode> nodes;
-  for (const auto& candidate : node.devices) {
+  for (const auto& candidate : host.devices) {
     // On WSL and Jetson no node belongs to one GPU alone.
     const bool its_own = candidate.owner.empty() || candidate.owner == gpu.pci_bus_id;
     if ((candidate.role == Role::kGpu && its_own) || (candidate.role == Role::kDrm && its_own && draws) ||
@@ -187,29 +187,29 @@ std::vector<DeviceNode> nodes_of(const Node& node, const Selected& device, Capab
   return nodes;
 }
 
-Edits plan(const Node& node, const Request& request) {
-  const auto selected = select_devices(node, request.devices);
+Edits plan(const Host& host, const Request& request) {
+  const auto selected = select_devices(host, request.devices);
   Edits edits;
   edits.warnings = request.warnings;
-  edits.warnings.insert(edits.warnings.end(), node.warnings.begin(), node.warnings.end());
-  for (const auto& gpu : node.gpus) {
+  edits.warnings.insert(edits.warnings.end(), host.warnings.begin(), host.warnings.end());
+  for (const auto& gpu : host.gpus) {
     if (gpu.problem.empty() || !contains(request.devices, "all")) continue;
     edits.warnings.push_back(concat("GPU ", gpu.index, " is left out: ", gpu.problem));
   }
-  if (node.platform == Platform::kWsl && !selected.empty() && selected.size() < node.gpus.size()) {
+  if (host.platform == Platform::kWsl && !selected.empty() && selected.size() < host.gpus.size()) {
     edits.warnings.emplace_back("WSL has one device for all GPUs, so the container sees every one");
   }
 
   edits.root.home = request.home;
-  edits.root.compat_dir = compat_dir_for(node, request);
-  describe_machine(node, edits.root);
+  edits.root.compat_dir = compat_dir_for(host, request);
+  describe_machine(host, edits.root);
   const auto compat = usable_compat(request, selected, edits.root);
-  for (const auto& warning : check_requirements(request.requirements, node.driver, selected, compat)) {
+  for (const auto& warning : check_requirements(request.requirements, host.driver, selected, compat)) {
     add_once(edits.warnings, warning);
   }
-  add_devices(node, request, selected, edits);
-  add_driver_files(node.driver, request, edits);
-  add_fixed_files(node, request, edits);
+  add_devices(host, request, selected, edits);
+  add_driver_files(host.driver, request, edits);
+  add_fixed_files(host, request, edits);
   add_probe(request, edits);
   return edits;
 }

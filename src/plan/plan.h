@@ -8,12 +8,12 @@ namespace davit {
 
 /// What one container needs from the host. Pure: the same inputs give the same edits. `request.cdi_devices` is not its
 /// concern.
-Edits plan(const Node& node, const Request& request);
+Edits plan(const Host& host, const Request& request);
 
 /// A number that the driver does not have is an Error.
-DeviceNode imex_channel(const Node& node, const std::string& name);
+DeviceNode imex_channel(const Host& host, const std::string& name);
 
 /// The device nodes that belong to one GPU or MIG device and to nothing else.
-std::vector<DeviceNode> nodes_of(const Node& node, const Selected& device, Capabilities capabilities);
+std::vector<DeviceNode> nodes_of(const Host& host, const Selected& device, Capabilities capabilities);
 
 }  // namespace davit

@@ -12,11 +12,11 @@ namespace davit {
 namespace {
 
 Edits plan_for(const Strings& devices, Capabilities capabilities = kAllCapabilities,
-               const Node& node = example_node()) {
+               const Host& host = example_host()) {
   Request request;
   request.devices = devices;
   request.capabilities = capabilities;
-  return plan(node, request);
+  return plan(host, request);
 }
 
 template <typename Items>
@@ -51,15 +51,15 @@ TEST(Plan, ManagingMigTakesEveryInstance) {
   request.devices = {"1"};
   request.capabilities = kUtility;
   request.mig_config = request.gds = true;
-  const auto edits = plan(example_node(), request);
+  const auto edits = plan(example_host(), request);
   EXPECT_THAT(paths(edits.devices), ElementsAre("nvidiactl", "nvidia-cap1", "nvidia0", "nvidia-cap12", "nvidia-cap21"));
   EXPECT_THAT(edits.warnings, ElementsAre(HasSubstr("GPUDirect Storage devices were requested")));
 }
 
 TEST(Plan, AllLeavesOutALostGpuAndSaysSo) {
-  auto node = example_node();
-  node.gpus[0].problem = "it has fallen off the bus";
-  const auto edits = plan_for({"all"}, kUtility, node);
+  auto host = example_host();
+  host.gpus[0].problem = "it has fallen off the bus";
+  const auto edits = plan_for({"all"}, kUtility, host);
   EXPECT_THAT(paths(edits.devices), Not(Contains("nvidia2")));
   EXPECT_THAT(edits.warnings, ElementsAre("GPU 0 is left out: it has fallen off the bus"));
 }
@@ -75,22 +75,22 @@ struct Askable {
 };
 
 /// The example's driver with other GPUs. The first way to ask is `all`.
-struct GeneratedNode {
-  Node node = example_node();
+struct GeneratedHost {
+  Host host = example_host();
   std::vector<Askable> ways = {{"all", {}}};
 
-  GeneratedNode() {
-    std::erase_if(node.devices, [](const DeviceNode& device) { return !device.owner.empty(); });
-    node.gpus.clear();
+  GeneratedHost() {
+    std::erase_if(host.devices, [](const DeviceNode& device) { return !device.owner.empty(); });
+    host.gpus.clear();
     std::vector<int> minors(1 + any_below(12));
     std::iota(minors.begin(), minors.end(), 0);
     std::ranges::shuffle(minors, std::mt19937(any_below(1000)));
     for (const int minor : minors) add_gpu(minor);
-    for (auto& file : node.driver.files) file.stored = any_below(3) > 0;
+    for (auto& file : host.driver.files) file.stored = any_below(3) > 0;
   }
 
   Path add_device(DeviceNode::Role role, const std::string& owner, const Path& path) {
-    return node.devices.emplace_back(DeviceNode{role, owner, path, path}).path;
+    return host.devices.emplace_back(DeviceNode{role, owner, path, path}).path;
   }
 
   void add_way(Askable way, const Strings& names, bool is_in_all) {
@@ -106,8 +106,8 @@ struct GeneratedNode {
 
   void add_gpu(int minor) {
     using Role = DeviceNode::Role;
-    auto& gpu = node.gpus.emplace_back();
-    gpu.index = static_cast<int>(node.gpus.size()) - 1;
+    auto& gpu = host.gpus.emplace_back();
+    gpu.index = static_cast<int>(host.gpus.size()) - 1;
     gpu.uuid = concat("GPU-", hex(minor, 4), "-ab");
     gpu.pci_bus_id = concat("0000:", hex(gpu.index, 2), ":00.0");
     gpu.minor = minor;
@@ -151,9 +151,9 @@ struct GeneratedNode {
 
 TEST(Plan, GivesAnyRequestItsOwnNodesOnceAndNoTwoMountsOnePath) {
   EXPECT_TRUE(rc::check([] {
-    const GeneratedNode generated;
+    const GeneratedHost generated;
     const auto [request, due] = generated.any_request();
-    const auto edits = plan(generated.node, request);
+    const auto edits = plan(generated.host, request);
     std::multiset<Path> given;
     for (const auto& device : edits.devices) {
       if (!device.owner.empty()) given.insert(device.path);
@@ -166,18 +166,18 @@ TEST(Plan, GivesAnyRequestItsOwnNodesOnceAndNoTwoMountsOnePath) {
 
 TEST(Plan, IsPureAndHeedsNeitherOrderNorRepetition) {
   EXPECT_TRUE(rc::check([] {
-    const GeneratedNode generated;
+    const GeneratedHost generated;
     const auto request = generated.any_request().first;
-    const auto first = plan(generated.node, request);
+    const auto first = plan(generated.host, request);
     auto jumbled = request;
     jumbled.devices.insert(jumbled.devices.end(), request.devices.begin(), request.devices.end());
     std::ranges::shuffle(jumbled.devices, std::mt19937(any_below(1000)));
-    const auto other = plan(generated.node, jumbled);
+    const auto other = plan(generated.host, jumbled);
     RC_ASSERT(std::ranges::is_permutation(other.devices, first.devices));
     RC_ASSERT(std::ranges::is_permutation(other.granted, first.granted));
     RC_ASSERT(other.mounts == first.mounts && other.env == first.env && other.root == first.root);
 
-    const auto again = plan(generated.node, request);
+    const auto again = plan(generated.host, request);
     RC_ASSERT(again.devices == first.devices && again.mounts == first.mounts && again.env == first.env &&
               again.root == first.root && again.granted == first.granted && again.warnings == first.warnings);
   }));

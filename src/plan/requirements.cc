@@ -100,14 +100,14 @@ bool holds(const Requirement& requirement, const Facts& facts) {
 
 Strings check_requirements(const std::vector<Requirement>& requirements, const Driver& driver,
                            const std::vector<Selected>& devices, const std::optional<CompatDriver>& usable_compat) {
-  const Facts host{driver.cuda_version, driver.version.empty() ? std::nullopt : std::optional(driver.version), {}, {}};
+  const Facts own{driver.cuda_version, driver.version.empty() ? std::nullopt : std::optional(driver.version), {}, {}};
   std::vector<std::pair<std::optional<std::string>, std::optional<int>>> models;
   for (const auto& device : devices) add_once(models, {device.gpu->compute_capability, device.gpu->brand});
   if (models.empty()) models.emplace_back();
   Strings warnings;
   for (const auto& requirement : requirements) {
     for (const auto& [arch, brand] : models) {
-      auto warning = check(requirement, {host.cuda, host.driver, arch, brand}, usable_compat);
+      auto warning = check(requirement, {own.cuda, own.driver, arch, brand}, usable_compat);
       if (!warning.empty()) warnings.push_back(std::move(warning));
     }
   }

@@ -11,8 +11,8 @@ bool holds_on_a100(const std::string& expression) {
 }
 
 Strings check(const std::string& expression, const Strings& devices, const std::optional<CompatDriver>& compat = {}) {
-  const auto node = example_node();
-  return check_requirements({{"R", expression}}, node.driver, select_devices(node, devices), compat);
+  const auto host = example_host();
+  return check_requirements({{"R", expression}}, host.driver, select_devices(host, devices), compat);
 }
 
 TEST(Requirements, SpaceIsOrAndCommaIsAnd) {

@@ -16,20 +16,20 @@ bool has_name(const Selected& device, const std::string& name) {
   return name == concat("mig-", lower(gpu.uuid), "/", device.mig->gpu_instance, "/", device.mig->compute_instance);
 }
 
-std::string gpu_count(const Node& node) {
-  const auto count = node.gpus.size();
+std::string gpu_count(const Host& host) {
+  const auto count = host.gpus.size();
   return count == 0 ? "no GPUs" : count == 1 ? "1 GPU (0)" : concat(count, " GPUs (0-", count - 1, ")");
 }
 
-UnavailableGpu unknown_device(const Node& node, const std::string& name) {
+UnavailableGpu unknown_device(const Host& host, const std::string& name) {
   const auto [first, second] = cut(name, ":");
   const auto index = parse_number<size_t>(first);
-  if (index && (name == first || (parse_number(second) && *index >= node.gpus.size()))) {
-    return UnavailableGpu(concat("GPU ", first, " was requested, but this host has ", gpu_count(node)), kSeeGpus);
+  if (index && (name == first || (parse_number(second) && *index >= host.gpus.size()))) {
+    return UnavailableGpu(concat("GPU ", first, " was requested, but this host has ", gpu_count(host)), kSeeGpus);
   }
   if (index && parse_number(second)) {
     return UnavailableGpu(concat("MIG device ", name, " was requested, but GPU ", first, " has ",
-                                 node.gpus[*index].mig_devices.size(), " MIG devices"),
+                                 host.gpus[*index].mig_devices.size(), " MIG devices"),
                           kSeeGpus);
   }
   const auto word = lower(name);
@@ -44,10 +44,10 @@ UnavailableGpu unknown_device(const Node& node, const std::string& name) {
 
 std::string Selected::index() const { return mig ? concat(gpu->index, ":", mig->index) : concat(gpu->index); }
 
-std::optional<Selected> find_device(const Node& node, const std::string& name) {
+std::optional<Selected> find_device(const Host& host, const std::string& name) {
   const auto wanted = lower(name);
   std::vector<Selected> matches;
-  for (const auto& gpu : node.gpus) {
+  for (const auto& gpu : host.gpus) {
     if (has_name({&gpu}, wanted)) matches.push_back({&gpu});
     for (const auto& mig : gpu.mig_devices) {
       if (has_name({&gpu, &mig}, wanted)) matches.push_back({&gpu, &mig});
@@ -67,16 +67,16 @@ bool matches(const std::string& pattern, const std::string& text) {
   return !pattern.empty();
 }
 
-bool is_named(const Node& node, const Gpu& gpu, const std::string& name) {
+bool is_named(const Host& host, const Gpu& gpu, const std::string& name) {
   if (has_substring(name, "*")) return matches(name, gpu.name);
-  return lower(name) == lower(gpu.name) || find_device(node, name) == Selected{&gpu};
+  return lower(name) == lower(gpu.name) || find_device(host, name) == Selected{&gpu};
 }
 
-std::vector<Selected> select_devices(const Node& node, const Strings& names) {
+std::vector<Selected> select_devices(const Host& host, const Strings& names) {
   std::vector<Selected> selected;
   for (const auto& name : names) {
     if (name == "all") {
-      for (const auto& gpu : node.gpus) {
+      for (const auto& gpu : host.gpus) {
         if (gpu.problem.empty() && gpu.mig_devices.empty()) add_once(selected, {&gpu});
         for (const auto& mig : gpu.mig_devices) add_once(selected, {&gpu, &mig});
       }
@@ -84,8 +84,8 @@ std::vector<Selected> select_devices(const Node& node, const Strings& names) {
         throw UnavailableGpu("all GPUs were requested, but this host has none that works", kSeeGpus);
       continue;
     }
-    const auto device = find_device(node, name);
-    if (!device) throw unknown_device(node, name);
+    const auto device = find_device(host, name);
+    if (!device) throw unknown_device(host, name);
     if (!device->gpu->problem.empty()) {
       throw UnavailableGpu(concat("GPU ", device->gpu->index, " cannot be used: ", device->gpu->problem),
                            "choose another GPU, and look for an Xid in: dmesg");

@@ -2,17 +2,17 @@
 
 namespace davit {
 
-Outcome run_driver_program(const Node& node, const Settings& settings, Strings argv, Strings env,
+Outcome run_driver_program(const Host& host, const Settings& settings, Strings argv, Strings env,
                            const std::function<void()>& prepare, std::chrono::milliseconds longer) {
-  const auto& files = node.driver.files;
+  const auto& files = host.driver.files;
   const auto program = std::ranges::find_if(
       files, [&](const DriverFile& file) { return file.kind == DriverFile::Kind::kProgram && file.name == argv[0]; });
   if (program == files.end()) {
-    throw Error(concat("driver ", node.driver.version, " has no ", argv[0], " on this host"),
+    throw Error(concat("driver ", host.driver.version, " has no ", argv[0], " on this host"),
                 "install the driver's package that has it");
   }
   argv[0] = program->source;
-  const auto nvml = find_nvml(node.driver, settings);
+  const auto nvml = find_nvml(host.driver, settings);
   // They ask for these by soname, which neither the store nor a driver container gives the host's loader.
   Strings preloaded = {nvml.path};
   for (const auto& file : files) {
@@ -27,7 +27,7 @@ Outcome run_driver_program(const Node& node, const Settings& settings, Strings a
   }
   env.push_back(concat("PATH=", join(folders, ":"), ":/usr/bin:/bin"));
   const bool starts_nvml = program->name == "nvidia-smi";
-  return run(argv, (starts_nvml ? nvml.start_patience : std::chrono::milliseconds(0)) + nvml.patience + longer, env,
+  return run(argv, (starts_nvml ? nvml.start_timeout : std::chrono::milliseconds(0)) + nvml.timeout + longer, env,
              prepare);
 }
 

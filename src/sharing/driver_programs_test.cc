@@ -9,16 +9,16 @@ namespace {
 
 TEST(DriverPrograms, TheMpsDaemonFindsItsServerInAnotherFolder) {
   const Scratch scratch;
-  Node node;
+  Host host;
   for (const auto& [path, script] : {std::pair("bin/nvidia-cuda-mps-control", "exec nvidia-cuda-mps-server"),
                                      {"sbin/nvidia-cuda-mps-server", "echo serving"}}) {
-    auto& file = node.driver.files.emplace_back();
+    auto& file = host.driver.files.emplace_back();
     file.kind = DriverFile::Kind::kProgram;
     file.name = name_of(path);
     file.source = scratch.write(path, concat("#!/bin/sh\n", script, "\n"));
     ::chmod(file.source.c_str(), 0755);
   }
-  EXPECT_EQ(run_driver_program(node, Settings(), {"nvidia-cuda-mps-control"}).output, "serving\n");
+  EXPECT_EQ(run_driver_program(host, Settings(), {"nvidia-cuda-mps-control"}).output, "serving\n");
 }
 
 }  // namespace

@@ -15,10 +15,10 @@ constexpr int kMigFormat = 1;
 /// The GPUs at one moment. It cannot be copied, as the second points into the first.
 struct Survey {
   Survey(const Settings& settings, const Users& holders)
-      : node(discover(settings, Freshness::kFresh)), gpus(read_mig(node, settings, holders)) {}
+      : host(discover(settings, Freshness::kFresh)), gpus(read_mig(host, settings, holders)) {}
   Survey(const Survey&) = delete;
 
-  const Node node;
+  const Host host;
   const std::vector<MigGpu> gpus;
 };
 
@@ -67,7 +67,7 @@ MigLayout layout_for(const MigGpu& gpu, const MigCounts& counts, const MigLayout
 Goals goals_for(const MigConfig& config, const Survey& survey) {
   for (const auto& rule : config) {
     for (const auto& name : rule.pci_ids.empty() ? rule.devices : Strings()) {
-      if (std::ranges::any_of(survey.node.gpus, [&](const Gpu& gpu) { return is_named(survey.node, gpu, name); }))
+      if (std::ranges::any_of(survey.host.gpus, [&](const Gpu& gpu) { return is_named(survey.host, gpu, name); }))
         continue;
       throw Error(concat("the MIG configuration names ", quote(name), ", which is no GPU of this host"),
                   "see them with: davit gpus");
@@ -75,7 +75,7 @@ Goals goals_for(const MigConfig& config, const Survey& survey) {
   }
   Goals goals;
   for (const auto& gpu : survey.gpus) {
-    const auto* rule = rule_for(config, survey.node, gpu);
+    const auto* rule = rule_for(config, survey.host, gpu);
     if (!rule || (!gpu.capable && !rule->enabled)) continue;
     if (!gpu.capable) {
       throw Error(concat(label_of(gpu), " cannot be divided: ",
@@ -134,7 +134,7 @@ bool advance(const Survey& survey, const Goals& goals, const Settings& settings)
     if (found == goals.end()) continue;
     const auto& [enabled, layout, keeps_pending] = found->second;
     const auto add = [&](std::string_view action, const std::vector<int>& numbers, const std::string& what) {
-      auto& word = words.emplace_back(concat(action, ",", nvml_name(survey.node, gpu.gpu->uuid)));
+      auto& word = words.emplace_back(concat(action, ",", nvml_name(survey.host, gpu.gpu->uuid)));
       for (const int number : numbers) word += concat(",", number);
       steps.emplace_back(&gpu, what);
     };
@@ -155,7 +155,7 @@ bool advance(const Survey& survey, const Goals& goals, const Settings& settings)
       add("create", numbers, "make " + profile.name);
     }
   }
-  const auto results = change_mig(survey.node, words, settings);
+  const auto results = change_mig(survey.host, words, settings);
   if (const auto status = results.empty() ? 0 : number_at(results.back(), {"status"}).value_or(0)) {
     const auto& [gpu, what] = steps.at(results.size() - 1);
     throw Error(
@@ -174,7 +174,7 @@ void converge(const std::function<Goals(const Survey&)>& goals_of, const Setting
   throw Error("the driver took each MIG change, but does not show the result", "look at: davit mig show; dmesg");
 }
 
-Path layout_file(const Settings& settings) { return under(settings.state_dir, "mig.json"); }
+StateFile<Json> layout_file(const Settings& settings) { return {under(settings.state_dir, "mig.json"), kMigFormat}; }
 
 std::string driver_load(const Settings& settings) {
   const auto module = status_of(settings.on_host("sys/module/nvidia"));
@@ -203,12 +203,8 @@ std::optional<MigConfig> layouts_due(const Json& noted, const std::string& load)
 }
 
 Json noted_layouts(const Settings& settings) {
-  auto noted = read_state(layout_file(settings), kMigFormat);
-  return layouts_due(noted, {}) ? noted : Json{{"format", kMigFormat}, {"gpus", Json::object()}};
-}
-
-void store_layouts(const Json& noted, const Settings& settings) {
-  write_state(layout_file(settings), kMigFormat, pretty(noted));
+  auto noted = layout_file(settings).read().value_or(Json());
+  return layouts_due(noted, {}) ? noted : Json{{"gpus", Json::object()}};
 }
 
 Fd lock_layouts(const Settings& settings) {
@@ -232,7 +228,7 @@ void note_layout(const Survey& survey, const Goals& goals, const Settings& setti
           {{"profile", instance.profile}, {"start", instance.start}, {"computes", instance.computes}});
     }
   }
-  store_layouts(noted, settings);
+  layout_file(settings).write(noted);
 }
 
 }  // namespace
@@ -287,20 +283,20 @@ std::vector<MigChange> apply_mig(const MigConfig& config, const Settings& settin
 }
 
 std::vector<MigChange> restore_mig(const Settings& settings) {
-  const auto path = layout_file(settings);
-  if (!exists(path)) return {};
-  if (is_later_state(path, kMigFormat)) throw Error(path + " is from a later davit", "run: davit mig apply");
-  auto due = layouts_due(read_state(path, kMigFormat), driver_load(settings));
+  const auto file = layout_file(settings);
+  if (!exists(file.path())) return {};
+  if (file.is_later()) throw Error(file.path() + " is from a later davit", "run: davit mig apply");
+  auto due = layouts_due(file.read().value_or(Json()), driver_load(settings));
   if (!due) {
-    move_state_aside(path, "damaged", "is damaged and restores no MIG layout");
+    file.move_aside("damaged", "is damaged and restores no MIG layout");
     return {};
   }
   auto& config = *due;
   if (config.empty()) return {};
-  const auto node = discover(settings, Freshness::kFresh);
+  const auto host = discover(settings, Freshness::kFresh);
   // The layout of a GPU that is absent or sick stays due.
   std::erase_if(config, [&](const MigRule& rule) {
-    const auto device = find_device(node, rule.devices[0]);
+    const auto device = find_device(host, rule.devices[0]);
     return !device || !device->gpu->problem.empty();
   });
   return config.empty() ? std::vector<MigChange>() : apply_mig(config, settings);
@@ -319,7 +315,7 @@ void keep_mig_through(const Strings& uuids, const Settings& settings, const std:
     try {
       reset();
     } catch (const Error&) {
-      store_layouts(earlier, settings);
+      layout_file(settings).write(earlier);
       throw;
     }
   }
@@ -331,7 +327,7 @@ void keep_mig_through(const Strings& uuids, const Settings& settings, const std:
     const bool is_restored = string_at(noted, {"gpus", uuid, "load"}) == driver_load(settings);
     if (is_restored && !earlier["gpus"].contains(uuid)) noted["gpus"].erase(uuid);
   }
-  store_layouts(noted, settings);
+  layout_file(settings).write(noted);
 }
 
 }  // namespace davit

@@ -110,8 +110,8 @@ MigConfig choose_mig_config(const MigConfigs& configs, const std::string& name) 
                  "choose from " + join(names, ", "));
 }
 
-const MigRule* rule_for(const MigConfig& config, const Node& node, const MigGpu& gpu) {
-  const auto names_it = [&](const std::string& name) { return is_named(node, *gpu.gpu, name); };
+const MigRule* rule_for(const MigConfig& config, const Host& host, const MigGpu& gpu) {
+  const auto names_it = [&](const std::string& name) { return is_named(host, *gpu.gpu, name); };
   for (auto rule = config.rbegin(); rule != config.rend(); ++rule) {
     if (!rule->pci_ids.empty() && !contains(rule->pci_ids, gpu.pci_id)) continue;
     // `all` is all that can be divided.

@@ -29,7 +29,7 @@ MigConfigs read_mig_configs(const Json& configs, const std::string& source);
 MigConfig choose_mig_config(const MigConfigs& configs, const std::string& name);
 
 /// The rule for a GPU; null if it is to be left as it is.
-const MigRule* rule_for(const MigConfig& config, const Node& node, const MigGpu& gpu);
+const MigRule* rule_for(const MigConfig& config, const Host& host, const MigGpu& gpu);
 
 /// What a rule asks of a GPU in MIG mode. Nothing if it is a stock one for a profile that this GPU lacks.
 std::optional<MigCounts> counts_for(const MigRule& rule, const MigProfiles& profiles);

@@ -17,9 +17,9 @@ TEST(MigConfig, TheLastEntryThatMatchesHolds) {
           "  - {Devices: [1], mig-enabled: true, mig-devices: {}}\r\n",
           "f")
           .at("mine");
-  const auto node = example_node();
+  const auto host = example_host();
   const auto rule = [&](int index, uint32_t id, bool capable) {
-    return rule_for(config, node, {&node.gpus[index], id, capable});
+    return rule_for(config, host, {&host.gpus[index], id, capable});
   };
   EXPECT_EQ(rule(0, 0x233010de, true), &config[0]);
   EXPECT_EQ(rule(0, 0x20b210de, true)->counts, (MigCounts{{"1g.10gb", 7}}));

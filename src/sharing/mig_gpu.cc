@@ -8,7 +8,7 @@
 namespace davit {
 namespace {
 
-void read_division(const Json& line, MigGpu& gpu) {
+void read_geometry(const Json& line, MigGpu& gpu) {
   gpu.enabled = at(line, {"enabled"}) == 1;
   gpu.pending = at(line, {"pending"}) == 1;
   for (const auto& entry : at(line, {"profiles"})) {
@@ -26,7 +26,7 @@ void read_division(const Json& line, MigGpu& gpu) {
 }
 
 /// By MIG device. A container that may configure or monitor MIG has every node, and expects them to change.
-Users containers_with_nodes(const Node& node) {
+Users containers_with_nodes(const Host& host) {
   Users users;
   const Path folder = "/dev/nvidia-caps";
   std::set<std::pair<dev_t, ino_t>> seen;
@@ -39,7 +39,7 @@ Users containers_with_nodes(const Node& node) {
         exists(theirs + "/nvidia-cap2")) {
       continue;
     }
-    for (const auto& device : node.devices) {
+    for (const auto& device : host.devices) {
       if (device.role != DeviceNode::Role::kMig || !exists(under(theirs, name_of(device.path)))) continue;
       users.emplace(device.owner, "the container of " + process_label(*pid));
     }
@@ -66,32 +66,32 @@ std::string summary_of(const MigGpu& gpu) {
   return gpu.enabled ? describe(counts_of(gpu.profiles, gpu.layout)) : "MIG off";
 }
 
-std::vector<MigGpu> read_mig(const Node& node, const Settings& settings, const Users& holders) {
+std::vector<MigGpu> read_mig(const Host& host, const Settings& settings, const Users& holders) {
   std::vector<MigGpu> gpus;
   Strings uuids;
   Strings names;
-  for (const auto& gpu : node.gpus) {
+  for (const auto& gpu : host.gpus) {
     const auto id = read_value(settings.on_host(concat("sys/bus/pci/devices/", gpu.pci_bus_id, "/device")));
     gpus.push_back({&gpu, parse_number<uint32_t>(cut(id, "0x").second, 16).value_or(0) << 16 | 0x10de,
                     gpu.mig_enabled.has_value() && gpu.problem.empty()});
     if (!gpus.back().capable) continue;
     uuids.push_back(gpu.uuid);
-    names.push_back(nvml_name(node, gpu.uuid));
+    names.push_back(nvml_name(host, gpu.uuid));
   }
-  const auto divisions = call_nvml(find_nvml(node.driver, settings), "mig", names);
-  const auto activities = read_activity(node, uuids, settings);
+  const auto geometries = call_nvml(find_nvml(host.driver, settings), "mig", names);
+  const auto activities = read_activity(host, uuids, settings);
   auto users = holders;
-  users.merge(containers_with_nodes(node));
+  users.merge(containers_with_nodes(host));
   for (size_t next = 0; auto& gpu : gpus) {
     if (!gpu.capable) continue;
-    read_division(divisions.at(next), gpu);
+    read_geometry(geometries.at(next), gpu);
     note_users(activities.at(next++), users, gpu);
   }
   return gpus;
 }
 
-std::vector<Json> change_mig(const Node& node, const Strings& words, const Settings& settings) {
-  const auto nvml = find_nvml(node.driver, settings);
+std::vector<Json> change_mig(const Host& host, const Strings& words, const Settings& settings) {
+  const auto nvml = find_nvml(host.driver, settings);
   std::vector<Json> results;
   // A change of mode is refused while anything has the GPU open. The removal of an instance is refused only at times,
   // while a monitor samples that instance, so it is worth a try without a pause.

@@ -24,10 +24,10 @@ std::string summary_of(const MigGpu& gpu);
 using Users = std::map<std::string, std::string>;
 
 /// Every GPU of the node. An instance's user is a process on it, one of `holders`, or a container that has its nodes.
-std::vector<MigGpu> read_mig(const Node& node, const Settings& settings, const Users& holders = {});
+std::vector<MigGpu> read_mig(const Host& host, const Settings& settings, const Users& holders = {});
 
 /// Has davit-nvml make those changes, with davit's own monitors paused where they would be in the way. Returns a line
 /// for each change, up to the first that failed.
-std::vector<Json> change_mig(const Node& node, const Strings& words, const Settings& settings);
+std::vector<Json> change_mig(const Host& host, const Strings& words, const Settings& settings);
 
 }  // namespace davit

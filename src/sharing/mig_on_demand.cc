@@ -17,10 +17,10 @@ Path stuck_mark(const std::string& gpu, const Settings& settings) {
 }
 
 /// Asks about that GPU alone, so that a sick one beside it is no obstacle.
-MigGpu read_one_mig(const Node& node, const std::string& uuid, const Settings& settings) {
-  const auto gpu = std::ranges::find(node.gpus, uuid, &Gpu::uuid);
-  if (gpu == node.gpus.end()) throw Error(uuid + " is no GPU of this node", "delete the pod and its claim");
-  auto alone = node;
+MigGpu read_one_mig(const Host& host, const std::string& uuid, const Settings& settings) {
+  const auto gpu = std::ranges::find(host.gpus, uuid, &Gpu::uuid);
+  if (gpu == host.gpus.end()) throw Error(uuid + " is no GPU of this node", "delete the pod and its claim");
+  auto alone = host;
   alone.gpus = {*gpu};
   auto found = read_mig(alone, settings).at(0);
   found.gpu = &*gpu;
@@ -32,13 +32,13 @@ MigGpu read_one_mig(const Node& node, const std::string& uuid, const Settings& s
 /// One GPU, while no other program of davit's changes MIG.
 class MigEditor {
  public:
-  MigEditor(Node& node, const std::string& uuid, const Settings& settings)
-      : node_(node),
+  MigEditor(Host& host, const std::string& uuid, const Settings& settings)
+      : host_(host),
         uuid_(uuid),
         settings_(settings),
         lock_(lock_file(under(settings.state_dir, "mig.lock"), std::chrono::seconds(20))) {
     if (!lock_) throw Error("another change of MIG is under way", "the kubelet tries again by itself");
-    gpu_ = read_one_mig(node, uuid, settings);
+    gpu_ = read_one_mig(host, uuid, settings);
   }
 
   const MigGpu& gpu() const { return gpu_; }
@@ -82,11 +82,11 @@ class MigEditor {
   /// The other GPUs stay as they were, as the caller may know more of a sick one than the driver now says.
   const Gpu& rediscover() {
     auto fresh = discover(settings_, Freshness::kFresh);
-    auto& own = *std::ranges::find(node_.gpus, uuid_, &Gpu::uuid);
+    auto& own = *std::ranges::find(host_.gpus, uuid_, &Gpu::uuid);
     const auto now = std::ranges::find(fresh.gpus, uuid_, &Gpu::uuid);
     if (now == fresh.gpus.end()) throw Error(label() + " no longer answers", "look for an Xid in: dmesg");
     own = std::move(*now);
-    node_.devices = std::move(fresh.devices);
+    host_.devices = std::move(fresh.devices);
     return own;
   }
 
@@ -94,9 +94,9 @@ class MigEditor {
   std::string label() const { return concat("GPU ", gpu_.gpu->index); }
 
   void change(std::string_view action, const std::string& numbers, const std::string& what) {
-    const auto word = concat(action, ",", nvml_name(node_, uuid_), ",", numbers);
-    const auto result = change_mig(node_, {word}, settings_).at(0);
-    gpu_ = read_one_mig(node_, uuid_, settings_);
+    const auto word = concat(action, ",", nvml_name(host_, uuid_), ",", numbers);
+    const auto result = change_mig(host_, {word}, settings_).at(0);
+    gpu_ = read_one_mig(host_, uuid_, settings_);
     const auto status = number_at(result, {"status"});
     if (status == 0) return;
     if (status == nvml::kResetRequired) write_file(stuck_mark(uuid_, settings_), "", Durability::kUnsynced);
@@ -104,7 +104,7 @@ class MigEditor {
                 "see what is on it with: davit mig show");
   }
 
-  Node& node_;
+  Host& host_;
   const std::string& uuid_;
   const Settings& settings_;
   const Fd lock_;
@@ -113,8 +113,8 @@ class MigEditor {
 
 }  // namespace
 
-std::string keep_mig_instance(Node& node, const std::string& gpu, int profile, int start, const Settings& settings) {
-  MigEditor editor(node, gpu, settings);
+std::string keep_mig_instance(Host& host, const std::string& gpu, int profile, int start, const Settings& settings) {
+  MigEditor editor(host, gpu, settings);
   editor.turn_on();
   // A kill can come between an instance and its compute instance.
   if (const auto* half = editor.find(profile, start); half && half->computes.empty()) editor.destroy(*half);
@@ -126,30 +126,30 @@ std::string keep_mig_instance(Node& node, const std::string& gpu, int profile, i
   throw Error("the driver took the MIG change, but does not show the result", "look at: davit mig show; dmesg");
 }
 
-void remove_mig_instance(Node& node, const std::string& gpu, int profile, int start, const Settings& settings) {
-  MigEditor editor(node, gpu, settings);
+void remove_mig_instance(Host& host, const std::string& gpu, int profile, int start, const Settings& settings) {
+  MigEditor editor(host, gpu, settings);
   if (const auto* instance = editor.find(profile, start)) editor.destroy(*instance);
   editor.rediscover();
 }
 
 bool is_mig_borrowed(const std::string& gpu, const Settings& settings) { return exists(borrowed_mark(gpu, settings)); }
 
-void return_mig_mode(Node& node, const std::string& gpu, const Settings& settings) {
+void return_mig_mode(Host& host, const std::string& gpu, const Settings& settings) {
   if (!is_mig_borrowed(gpu, settings)) return;
-  MigEditor editor(node, gpu, settings);
+  MigEditor editor(host, gpu, settings);
   editor.turn_off();
   editor.rediscover();
 }
 
 bool is_mig_mode_stuck(const std::string& gpu, const Settings& settings) { return exists(stuck_mark(gpu, settings)); }
 
-MigDivision read_mig_division(const Node& node, const std::string& gpu, const Settings& settings) {
-  auto found = read_one_mig(node, gpu, settings);
+MigGeometry read_mig_geometry(const Host& host, const std::string& gpu, const Settings& settings) {
+  auto found = read_one_mig(host, gpu, settings);
   return {std::move(found.profiles), std::move(found.layout)};
 }
 
-MigProfiles learn_mig_profiles(Node& node, const std::string& gpu, const Settings& settings) {
-  MigEditor editor(node, gpu, settings);
+MigProfiles learn_mig_profiles(Host& host, const std::string& gpu, const Settings& settings) {
+  MigEditor editor(host, gpu, settings);
   const auto has_places = [](const MigProfile& profile) { return !profile.starts.empty(); };
   if (editor.gpu().enabled || std::ranges::any_of(editor.gpu().profiles, has_places)) return editor.gpu().profiles;
   editor.turn_on();

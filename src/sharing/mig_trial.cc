@@ -29,7 +29,7 @@ MigTrial::~MigTrial() {
 void MigTrial::remove_instance(const std::string& gpu) {
   const auto [profile, start] = cut(read_value(trial_mark(gpu, settings_)), " ");
   if (profile.empty()) return;
-  remove_mig_instance(node_, gpu, parse_number(profile).value_or(-1), parse_number(start).value_or(-1), settings_);
+  remove_mig_instance(host_, gpu, parse_number(profile).value_or(-1), parse_number(start).value_or(-1), settings_);
   disown(gpu, settings_);
 }
 
@@ -37,9 +37,9 @@ void MigTrial::disown(const std::string& gpu, const Settings& settings) { remove
 
 void MigTrial::make_testable(const std::string& gpu) {
   if (is_alone_) remove_instance(gpu);
-  const auto& now = *std::ranges::find(node_.gpus, gpu, &Gpu::uuid);
+  const auto& now = *std::ranges::find(host_.gpus, gpu, &Gpu::uuid);
   if (now.mig_enabled != true || !now.mig_devices.empty() || !now.problem.empty()) return;
-  const auto profiles = read_mig_division(node_, gpu, settings_).profiles;
+  const auto profiles = read_mig_geometry(host_, gpu, settings_).profiles;
   const auto largest = std::ranges::max_element(profiles, {}, &MigProfile::size);
   if (largest == profiles.end() || largest->starts.empty())
     throw Error("the driver offers no MIG instance to test it on", "see its profiles with: davit mig show");
@@ -47,7 +47,7 @@ void MigTrial::make_testable(const std::string& gpu) {
   gpus_.push_back(gpu);
   presence_ = Fd::open(trial_mark("under-way", settings_), O_RDONLY | O_CREAT | O_NOFOLLOW, 0600);
   share_byte(presence_, 0);
-  keep_mig_instance(node_, gpu, largest->id, largest->starts[0], settings_);
+  keep_mig_instance(host_, gpu, largest->id, largest->starts[0], settings_);
 }
 
 bool MigTrial::is_under_way(const Settings& settings) {

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "base/fd.h"
-#include "host/node.h"
+#include "host/host.h"
 #include "host/settings.h"
 
 namespace davit {
@@ -11,8 +11,8 @@ namespace davit {
 class MigTrial {
  public:
   /// `node` is kept as the GPUs are.
-  MigTrial(Node& node, const Settings& settings)
-      : node_(node), settings_(settings), is_alone_(!is_under_way(settings)) {}
+  MigTrial(Host& host, const Settings& settings)
+      : host_(host), settings_(settings), is_alone_(!is_under_way(settings)) {}
   MigTrial(const MigTrial&) = delete;
   ~MigTrial();
 
@@ -27,7 +27,7 @@ class MigTrial {
  private:
   void remove_instance(const std::string& gpu);
 
-  Node& node_;
+  Host& host_;
   const Settings& settings_;
   const bool is_alone_;
   Strings gpus_;

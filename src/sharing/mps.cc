@@ -55,24 +55,24 @@ struct ClientFolders {
   std::pair<Path, Path> binds[2];
 };
 
-Outcome tell_daemon(const Node& node, const std::string& uuid, const Settings& settings, const std::string& commands) {
+Outcome tell_daemon(const Host& host, const std::string& uuid, const Settings& settings, const std::string& commands) {
   const Fd input(::memfd_create("commands", MFD_CLOEXEC));
   input.write_all(commands, "the MPS daemon's commands");
   ::lseek(input.get(), 0, SEEK_SET);
   const ClientFolders folders(settings, uuid);
-  return run_driver_program(node, settings, {kControl}, control_env(settings, uuid), [&] {
+  return run_driver_program(host, settings, {kControl}, control_env(settings, uuid), [&] {
     ::dup2(input.get(), STDIN_FILENO);
     folders.mount_or_exit();
   });
 }
 
-std::string text_of(const MpsDivision& division) {
-  return concat(division.replicas, division.one_only ? " single" : " several");
+std::string text_of(const MpsConfig& config) {
+  return concat(config.replicas, config.one_only ? " single" : " several");
 }
 
-void set_compute_mode(const Node& node, const std::string& uuid, unsigned mode, const Settings& settings) {
+void set_compute_mode(const Host& host, const std::string& uuid, unsigned mode, const Settings& settings) {
   const auto result =
-      call_nvml(find_nvml(node.driver, settings), "change", {concat("compute-mode,", nvml_name(node, uuid), ",", mode)})
+      call_nvml(find_nvml(host.driver, settings), "change", {concat("compute-mode,", nvml_name(host, uuid), ",", mode)})
           .at(0);
   if (at(result, {"status"}) == 0) return;
   throw Error(concat("the driver did not set the compute mode of ", uuid, ": ", string_at(result, {"meaning"})),
@@ -98,10 +98,7 @@ void make_shared_folder(const Path& path, const Settings& settings) {
 }
 
 /// In the namespaces and cgroups of the host's first process, as the end of a pod or a unit ends all in its own.
-Outcome start_daemon(const Node& node, const std::string& uuid, const Settings& settings) {
-  std::vector<Fd> namespaces;
-  for (const auto* kind : {"cgroup", "ipc", "net", "mnt"})
-    namespaces.push_back(Fd::open(concat("/proc/1/ns/", kind), O_RDONLY));
+Outcome start_daemon(const Host& host, const std::string& uuid, const Settings& settings) {
   Strings cgroups = {"/sys/fs/cgroup/cgroup.procs"};
   for (const auto& name : list_folder("/sys/fs/cgroup")) {
     if (!exists("/sys/fs/cgroup/cgroup.controllers"))
@@ -110,8 +107,8 @@ Outcome start_daemon(const Node& node, const std::string& uuid, const Settings& 
   const ClientFolders folders(settings, uuid);
   const auto log_path = under(mps_folder(settings, uuid), "log/start.log");
   const Fd log = Fd::open(log_path, O_WRONLY | O_CREAT | O_TRUNC, 0600);
-  auto outcome = run_driver_program(node, settings, {kControl, "-d"}, control_env(settings, uuid), [&] {
-    for (const auto& space : namespaces) ::setns(space.get(), 0);
+  auto outcome = run_driver_program(host, settings, {kControl, "-d"}, control_env(settings, uuid), [&] {
+    enter_host_namespaces({"cgroup", "ipc", "net", "mnt"});
     for (const auto& procs : cgroups) static_cast<void>(!::write(::open(procs.c_str(), O_WRONLY | O_CLOEXEC), "0", 1));
     // The daemon would keep a pipe open for ever.
     for (const int output : {STDOUT_FILENO, STDERR_FILENO}) ::dup2(log.get(), output);
@@ -153,11 +150,11 @@ Strings gpus_under_mps(const Settings& settings) {
   return names;
 }
 
-bool is_divided_as(const MpsDivision& division, const std::string& uuid, const Settings& settings) {
-  return read_value(under(mps_folder(settings, uuid), "division")) == text_of(division);
+bool runs_mps_with(const MpsConfig& config, const std::string& uuid, const Settings& settings) {
+  return read_value(under(mps_folder(settings, uuid), "division")) == text_of(config);
 }
 
-void keep_mps_running(const Node& node, const MpsGroup& group, const Settings& settings) {
+void keep_mps_running(const Host& host, const MpsGroup& group, const Settings& settings) {
   const auto& name = group.name;
   const auto folder = mps_folder(settings, name);
   // Set each time, as any client can reach the daemon and change them.
@@ -168,13 +165,13 @@ void keep_mps_running(const Node& node, const MpsGroup& group, const Settings& s
   }
   commands += concat("set_default_active_thread_percentage ", group.thread_percent, "\n");
   const auto mode_file = under(folder, "compute-mode");
-  if (exists(mode_file) && tell_daemon(node, name, settings, commands).status == 0) return;
+  if (exists(mode_file) && tell_daemon(host, name, settings, commands).status == 0) return;
 
   const auto gpus = whole_gpus_of(group);
   write_file(under(folder, "devices"), join(group.devices, ","));
   if (!exists(mode_file)) {
     std::string modes;
-    for (const auto& activity : read_activity(node, gpus, settings)) modes += concat(activity.compute_mode, "\n");
+    for (const auto& activity : read_activity(host, gpus, settings)) modes += concat(activity.compute_mode, "\n");
     write_file(mode_file, modes);
   }
   for (const auto* part : {"log", "pipe"}) make_folders(under(folder, part));
@@ -182,14 +179,14 @@ void keep_mps_running(const Node& node, const MpsGroup& group, const Settings& s
   make_shared_folder(mps_shm_folder(settings, name), settings);
   if (!exists(mps_preload_file(settings))) write_file(mps_preload_file(settings), concat(kMpsLibraryPath, "\n"));
   // Else a client that finds no daemon would run without its limits.
-  for (const auto& uuid : gpus) set_compute_mode(node, uuid, nvml::kExclusiveProcess, settings);
-  auto outcome = start_daemon(node, name, settings);
-  if (outcome.status == 0) outcome = tell_daemon(node, name, settings, commands);
+  for (const auto& uuid : gpus) set_compute_mode(host, uuid, nvml::kExclusiveProcess, settings);
+  auto outcome = start_daemon(host, name, settings);
+  if (outcome.status == 0) outcome = tell_daemon(host, name, settings, commands);
   if (outcome.status == 0) return;
   Strings devices;
   for (const auto& uuid : group.devices) {
-    const auto gpu = std::ranges::find(node.gpus, uuid, &Gpu::uuid);
-    devices.push_back(gpu == node.gpus.end() ? uuid : concat("GPU ", gpu->index));
+    const auto gpu = std::ranges::find(host.gpus, uuid, &Gpu::uuid);
+    devices.push_back(gpu == host.gpus.end() ? uuid : concat("GPU ", gpu->index));
   }
   const auto said = trim(outcome.output);
   throw Error(concat("the MPS daemon of ", join(devices, ", "),
@@ -197,43 +194,43 @@ void keep_mps_running(const Node& node, const MpsGroup& group, const Settings& s
               "see " + under(folder, "log"));
 }
 
-void keep_mps_running(const Node& node, const Gpu& gpu, const MpsDivision& division, const Settings& settings) {
+void keep_mps_running(const Host& host, const Gpu& gpu, const MpsConfig& config, const Settings& settings) {
   const auto folder = mps_folder(settings, gpu.uuid);
-  if (!exists(under(folder, "compute-mode"))) write_file(under(folder, "division"), text_of(division));
-  const auto share = mps_share(gpu, division.one_only ? division.replicas : 1);
-  keep_mps_running(node, {gpu.uuid, {gpu.uuid}, {share.memory_mib}, share.thread_percent}, settings);
+  if (!exists(under(folder, "compute-mode"))) write_file(under(folder, "division"), text_of(config));
+  const auto share = mps_share(gpu, config.one_only ? config.replicas : 1);
+  keep_mps_running(host, {gpu.uuid, {gpu.uuid}, {share.memory_mib}, share.thread_percent}, settings);
 }
 
-void stop_mps(const Node& node, const MpsGroup& group, const Settings& settings) {
+void stop_mps(const Host& host, const MpsGroup& group, const Settings& settings) {
   const auto folder = mps_folder(settings, group.name);
   if (!exists(folder)) return;
-  if (std::ranges::find(node.driver.files, kControl, &DriverFile::name) != node.driver.files.end()) {
-    tell_daemon(node, group.name, settings, "quit\n");
+  if (std::ranges::find(host.driver.files, kControl, &DriverFile::name) != host.driver.files.end()) {
+    tell_daemon(host, group.name, settings, "quit\n");
   }
   const auto gpus = whole_gpus_of(group);
   const auto modes = split(read_value(under(folder, "compute-mode")), "\n");
   for (size_t i = 0; i < std::min(gpus.size(), modes.size()); ++i) {
-    const auto gpu = std::ranges::find(node.gpus, gpus[i], &Gpu::uuid);
+    const auto gpu = std::ranges::find(host.gpus, gpus[i], &Gpu::uuid);
     const auto mode = parse_number<unsigned>(modes[i]);
-    if (mode && gpu != node.gpus.end() && gpu->problem.empty()) set_compute_mode(node, gpus[i], *mode, settings);
+    if (mode && gpu != host.gpus.end() && gpu->problem.empty()) set_compute_mode(host, gpus[i], *mode, settings);
   }
   remove_all(parent_of(mps_shm_folder(settings, group.name)));
   remove_all(folder);
 }
 
-bool stop_mps(const Node& node, const std::string& uuid, const Settings& settings) {
-  if (std::ranges::find(node.gpus, uuid, &Gpu::uuid) == node.gpus.end()) {
+bool stop_mps(const Host& host, const std::string& uuid, const Settings& settings) {
+  if (std::ranges::find(host.gpus, uuid, &Gpu::uuid) == host.gpus.end()) {
     remove_all(parent_of(mps_shm_folder(settings, uuid)));
     remove_all(mps_folder(settings, uuid));
     return true;
   }
-  const auto activity = read_activity(node, {uuid}, settings).at(0);
+  const auto activity = read_activity(host, {uuid}, settings).at(0);
   // The kernel cuts a name to 15 characters.
   const auto is_client = [](const auto& process) {
     return !process.only_draws && describe_process(concat(process.pid)).name != "nvidia-cuda-mps";
   };
   if (std::ranges::any_of(activity.processes, is_client)) return false;
-  stop_mps(node, MpsGroup{uuid, {uuid}, {}}, settings);
+  stop_mps(host, MpsGroup{uuid, {uuid}, {}}, settings);
   return true;
 }
 

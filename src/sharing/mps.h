@@ -25,18 +25,18 @@ constexpr const char* kMpsLibraryPath = "/mps/libdavit-limit.so";
 /// The UUIDs of the GPUs that the device plugin has given to MPS since the boot, and not yet taken back.
 Strings gpus_under_mps(const Settings& settings);
 
-struct MpsDivision {
+struct MpsConfig {
   int replicas;
   bool one_only;  ///< then the daemon itself holds each client to one share
 };
-/// A server keeps the limits that it started with, so another division needs another daemon.
-bool is_divided_as(const MpsDivision& division, const std::string& uuid, const Settings& settings);
+/// A server keeps the limits that it started with, so another config needs another daemon.
+bool runs_mps_with(const MpsConfig& config, const std::string& uuid, const Settings& settings);
 
 /// Starts the daemon unless it answers, and gives it its limits. Throws if it does not answer after that.
-void keep_mps_running(const Node& node, const Gpu& gpu, const MpsDivision& division, const Settings& settings);
+void keep_mps_running(const Host& host, const Gpu& gpu, const MpsConfig& config, const Settings& settings);
 
 /// Ends the daemon and puts the compute mode back, unless a client is at work. Returns whether it did.
-bool stop_mps(const Node& node, const std::string& uuid, const Settings& settings);
+bool stop_mps(const Host& host, const std::string& uuid, const Settings& settings);
 
 /// A claim's daemon serves all the GPUs or MIG devices that one of its configs names.
 struct MpsGroup {
@@ -47,9 +47,9 @@ struct MpsGroup {
 };
 constexpr const char* kClaimMps = "claim-";
 
-void keep_mps_running(const Node& node, const MpsGroup& group, const Settings& settings);
+void keep_mps_running(const Host& host, const MpsGroup& group, const Settings& settings);
 
 /// For a group whose clients have ended.
-void stop_mps(const Node& node, const MpsGroup& group, const Settings& settings);
+void stop_mps(const Host& host, const MpsGroup& group, const Settings& settings);
 
 }  // namespace davit

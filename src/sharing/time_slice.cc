@@ -5,7 +5,7 @@
 
 namespace davit {
 
-void keep_time_slice(const Node& node, const Gpu& gpu, const std::string& length, const std::string& load,
+void keep_time_slice(const Host& host, const Gpu& gpu, const std::string& length, const std::string& load,
                      const Settings& settings, SetFor owner) {
   const auto record =
       settings.on_host(concat("run/davit/time-slices/", owner == SetFor::kClaim ? "claim-" : "", gpu.uuid));
@@ -14,7 +14,7 @@ void keep_time_slice(const Node& node, const Gpu& gpu, const std::string& length
   // NVML has no public call for it.
   const auto number = concat(std::ranges::find(kTimeSlices, length) - kTimeSlices.begin());
   const auto outcome = run_driver_program(
-      node, settings, {"nvidia-smi", "compute-policy", "-i", smi_name(gpu), "--set-timeslice", number});
+      host, settings, {"nvidia-smi", "compute-policy", "-i", smi_name(gpu), "--set-timeslice", number});
   if (outcome.status != 0) {
     throw Error(concat("the time slice of GPU ", gpu.index, " cannot be set: ", quote(trim(outcome.output))),
                 "leave the interval out for this GPU");

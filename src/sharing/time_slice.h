@@ -12,7 +12,7 @@ enum class SetFor { kDevicePlugin, kClaim };
 
 /// Sets how long each context runs before the next has its turn. A GPU on which davit never set one is left alone for
 /// `default`. `load` tells one load of the driver from the next, which forgets it.
-void keep_time_slice(const Node& node, const Gpu& gpu, const std::string& length, const std::string& load,
+void keep_time_slice(const Host& host, const Gpu& gpu, const std::string& length, const std::string& load,
                      const Settings& settings, SetFor owner = SetFor::kDevicePlugin);
 
 }  // namespace davit

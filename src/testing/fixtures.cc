@@ -70,20 +70,20 @@ std::string elf_library(Abi abi, const std::string& soname, const std::string& n
   return bytes;
 }
 
-Node example_node() {
+Host example_host() {
   using Role = DeviceNode::Role;
-  Node node;
+  Host host;
   const auto add_device = [&](Role role, const std::string& name, unsigned major, unsigned minor,
                               const std::string& owner = {}) -> DeviceNode& {
-    return node.devices.emplace_back(DeviceNode{role, owner, "/dev/" + name, "/dev/" + name, major, minor});
+    return host.devices.emplace_back(DeviceNode{role, owner, "/dev/" + name, "/dev/" + name, major, minor});
   };
   add_device(Role::kControl, "nvidiactl", 195, 255);
   add_device(Role::kCompute, "nvidia-uvm", 511, 0);
   add_device(Role::kModeset, "nvidia-modeset", 195, 254);
   add_device(Role::kMigConfig, "nvidia-caps/nvidia-cap1", 236, 1);
   for (const int minor : {2, 0, 1}) {
-    auto& gpu = node.gpus.emplace_back();
-    gpu.index = static_cast<int>(node.gpus.size()) - 1;
+    auto& gpu = host.gpus.emplace_back();
+    gpu.index = static_cast<int>(host.gpus.size()) - 1;
     gpu.uuid = concat("GPU-abc", gpu.index, "-00ff");
     gpu.minor = minor;
     gpu.pci_bus_id = concat("0000:", gpu.index, "b:00.0");
@@ -94,14 +94,14 @@ Node example_node() {
     render.mode = 0660;
     render.gid = 44;
   }
-  node.gpus[1].mig_enabled = true;
+  host.gpus[1].mig_enabled = true;
   for (const int index : {0, 1}) {
-    node.gpus[1].mig_devices.push_back({index, concat("MIG-def", index), "3g.40gb", index + 1, 0, {}});
+    host.gpus[1].mig_devices.push_back({index, concat("MIG-def", index), "3g.40gb", index + 1, 0, {}});
     add_device(Role::kMig, concat("nvidia-caps/nvidia-cap", 12 + 9 * index), 236, 12 + 9 * index,
                concat("MIG-def", index));
   }
 
-  auto& driver = node.driver;
+  auto& driver = host.driver;
   driver.version = "535.104.05";
   driver.open_module = false;
   driver.cuda_version = "12.2";
@@ -114,7 +114,7 @@ Node example_node() {
       driver.files.push_back(file);
     }
   }
-  return node;
+  return host;
 }
 
 }  // namespace davit

@@ -1,7 +1,7 @@
 #pragma once
 
 #include "formats/elf.h"
-#include "host/node.h"
+#include "host/host.h"
 
 namespace davit {
 
@@ -10,6 +10,6 @@ std::string elf_library(Abi abi, const std::string& soname, const std::string& n
 
 /// Three GPUs on driver 535 (CUDA 12.2), with their files in a store. GPU 0 is an A100 with minor 2, GPU 1 an A100 with
 /// minor 0 and two MIG devices, and GPU 2 a GeForce with minor 1.
-Node example_node();
+Host example_host();
 
 }  // namespace davit

@@ -32,30 +32,30 @@ DeviceUsage* device_for(GpuUse& gpu, int64_t instance) {
   return nullptr;
 }
 
-void lay_out(GpuUse& use, const Json& usage) {
-  use.readings = at(usage, {"readings"});
-  use.slices = number_at(usage, {"slices"}).value_or(use.gpu->mig_enabled == true ? 7 : 0);
+void lay_out(GpuUse& use, const UsageSample& usage) {
+  use.readings = usage.readings;
+  use.slices = usage.slices.value_or(use.gpu->mig_enabled == true ? 7 : 0);
   for (const auto& mig : use.gpu->mig_devices) {
     if (device_for(use, mig.gpu_instance)) continue;
     auto& device = use.devices.emplace_back();
     device.mig = &mig;
     device.slices = parse_number(cut(instance_profile(mig), "g").first).value_or(1);
     device.share = static_cast<double>(device.slices) / std::max({use.slices, device.slices, 1});
-    for (const auto& instance : at(usage, {"instances"})) {
-      if (number_at(instance, {"id"}) == mig.gpu_instance) device.readings = at(instance, {"readings"});
+    for (const auto& instance : usage.instances) {
+      if (instance.id == mig.gpu_instance) device.readings = instance.readings;
     }
   }
   if (use.devices.empty()) use.devices.emplace_back().readings = use.readings;
   for (auto& device : use.devices) {
-    device.memory_bytes = amount_at(device.readings, "memory_used_bytes");
+    device.memory_bytes = reading_of(device.readings, "memory_used_bytes");
     for (const auto* key : {"mean_gpu_percent", "gpu_percent", "engine_percent"}) {
-      const auto percent = amount_at(device.readings, key);
+      const auto percent = reading_of(device.readings, key);
       if (percent && !device.utilization) device.utilization = std::clamp(*percent / 100, 0.0, 1.0);
     }
   }
 }
 
-void seat_holders(GpuUse& use, const Node& node, const Holders& holders) {
+void add_holders(GpuUse& use, const Host& host, const std::vector<Allocation>& holders) {
   for (const auto& holder : holders) {
     if (holder.gpu != use.gpu->uuid) continue;
     const auto mig = std::ranges::find(use.gpu->mig_devices, holder.device, &MigDevice::uuid);
@@ -65,8 +65,8 @@ void seat_holders(GpuUse& use, const Node& node, const Holders& holders) {
     tenant.is_allocated = true;
     tenant.resource = holder.resource;
     tenant.claim = holder.claim;
-    tenant.own_index = std::ranges::count_if(node.gpus, [&](const Gpu& other) {
-      return other.index < use.gpu->index && std::ranges::any_of(holders, [&](const Holder& held) {
+    tenant.own_index = std::ranges::count_if(host.gpus, [&](const Gpu& other) {
+      return other.index < use.gpu->index && std::ranges::any_of(holders, [&](const Allocation& held) {
                return held.pod == holder.pod && held.gpu == other.uuid && held.container == holder.container &&
                       held.name_space == holder.name_space;
              });
@@ -75,39 +75,40 @@ void seat_holders(GpuUse& use, const Node& node, const Holders& holders) {
 }
 
 /// The driver ascribes the work of an MPS client to its server, and says nothing of processes in MIG mode.
-Amount utilization_of(const Json& process, const Json& usage) {
-  const auto& activity = at(usage, {"activity"});
+Amount utilization_of(const SampledProcess& process, const UsageSample& usage) {
+  if (!usage.activity) return {};
   double sum = 0;
   int count = 0;
-  for (const auto& pair : activity) {
-    if (pair.at(0) != process.at("pid")) continue;
-    sum += pair.at(1).get<double>();
+  for (const auto& [pid, percent] : *usage.activity) {
+    if (pid != process.pid) continue;
+    sum += percent;
     ++count;
   }
   if (count > 0) return sum / count / 100;
-  return activity.is_array() && !process.contains("mps") ? Amount(0) : Amount();
+  return process.mps ? Amount() : Amount(0);
 }
 
-void seat_processes(GpuUse& use, const AccountsInput& input, const Json& usage, const Accounts::FindProcess& find) {
+void add_processes(GpuUse& use, const AccountsInput& input, const UsageSample& usage,
+                   const Accounts::FindProcess& find) {
   std::set<std::pair<int, const DeviceUsage*>> seen;  // one that both computes and draws is listed twice
-  for (const auto& entry : at(usage, {"processes"})) {
-    const int pid = number_at(entry, {"pid"}).value_or(0);
-    auto* device = device_for(use, number_at(entry, {"instance"}).value_or(-1));
+  for (const auto& entry : usage.processes) {
+    const int pid = entry.pid;
+    auto* device = device_for(use, entry.gpu_instance);
     const auto* process = device && seen.emplace(pid, device).second ? find(pid) : nullptr;
     if (!process) continue;
     Use* user = &device->rest;
     if (!process->owner.container.empty()) {
       auto& tenant = tenant_for(*device, process->owner);
       tenant.owner.id = process->owner.id;
-      tenant.is_allocated |= !input.holders;
+      tenant.is_allocated |= !input.allocations;
       const auto sees = [&](const Gpu& gpu) { return gpu.minor && contains(process->minors, *gpu.minor); };
       if (sees(*use.gpu)) {
         tenant.own_index = std::ranges::count_if(
-            input.node->gpus, [&](const Gpu& gpu) { return gpu.index < use.gpu->index && sees(gpu); });
+            input.host->gpus, [&](const Gpu& gpu) { return gpu.index < use.gpu->index && sees(gpu); });
       }
       user = &tenant;
     }
-    user->processes.push_back({pid, process->name, amount_at(entry, "bytes"), utilization_of(entry, usage)});
+    user->processes.push_back({pid, process->name, entry.bytes, utilization_of(entry, usage)});
   }
 }
 
@@ -150,16 +151,17 @@ void credit_only_user(DeviceUsage& device) {
   device.rest.utilization = 0;
 }
 
-GpuUse attribute(const Gpu& gpu, const AccountsInput& input, const Json& usage, const Accounts::FindProcess& find) {
+GpuUse attribute(const Gpu& gpu, const AccountsInput& input, const UsageSample& usage,
+                 const Accounts::FindProcess& find) {
   GpuUse use;
   use.gpu = &gpu;
   lay_out(use, usage);
-  if (input.holders) seat_holders(use, *input.node, *input.holders);
-  seat_processes(use, input, usage, find);
+  if (input.allocations) add_holders(use, *input.host, input.allocations->all);
+  add_processes(use, input, usage, find);
   for (auto& device : use.devices) {
     std::ranges::sort(device.tenants, {}, [](const TenantUse& tenant) { return tenant_key(tenant.owner); });
-    divide(device, &Use::memory_bytes, &ProcessUse::memory_bytes, usage.contains("lists_processes"));
-    divide(device, &Use::utilization, &ProcessUse::utilization, usage.contains("lists_processes"));
+    divide(device, &Use::memory_bytes, &ProcessUse::memory_bytes, usage.lists_processes);
+    divide(device, &Use::utilization, &ProcessUse::utilization, usage.lists_processes);
     credit_only_user(device);
     device.is_allocated = std::ranges::any_of(device.tenants, &TenantUse::is_allocated);
   }
@@ -167,11 +169,14 @@ GpuUse attribute(const Gpu& gpu, const AccountsInput& input, const Json& usage, 
 }
 
 /// The counts that health is judged by are read once, and shown as readings too.
-void add_signals(Json& readings, const Json& signals) {
-  if (const auto replays = amount_at(signals, "pcie_replays")) readings["pcie_replays"] = *replays;
-  for (const auto& item : at(signals, {"remapped_rows"}).items()) {
-    const auto& value = item.value();
-    readings["remapped_" + item.key()] = value.is_boolean() ? Json(value == true ? 1 : 0) : value;
+void add_signals(Readings& readings, const HealthSignals& signals) {
+  const auto add = [&](const char* name, int64_t count) { readings[name] = static_cast<double>(count); };
+  if (signals.pcie_replays) add("pcie_replays", *signals.pcie_replays);
+  if (const auto& rows = signals.remapped_rows) {
+    add("remapped_correctable", rows->correctable);
+    add("remapped_uncorrectable", rows->uncorrectable);
+    add("remapped_pending", rows->pending);
+    add("remapped_failed", rows->failed);
   }
 }
 
@@ -216,11 +221,11 @@ Snapshot Accounts::update(const AccountsInput& input, const Monitor::Samples& sa
                           Clock::time_point now) {
   const auto stale_after = 2 * input.interval + 5s;
   const double seconds = seconds_in(now - std::exchange(updated_, now).value_or(now));
-  Snapshot snapshot{input.node, input.health, {}, now};
+  Snapshot snapshot{input.host, input.health, {}, now};
   std::map<std::string, Totals> kept;
   std::map<std::string, Clock::time_point> counted;
-  const Json nothing;
-  for (const auto& gpu : input.node->gpus) {
+  const UsageSample nothing;
+  for (const auto& gpu : input.host->gpus) {
     const auto found = samples.find(gpu.uuid);
     const auto* sample = found == samples.end() ? nullptr : found->second.get();
     auto& use = snapshot.gpus.emplace_back(attribute(gpu, input, sample ? sample->usage : nothing, find));
@@ -235,7 +240,7 @@ Snapshot Accounts::update(const AccountsInput& input, const Monitor::Samples& sa
       counted[gpu.uuid] = sample->taken;
       const auto last = counted_.find(gpu.uuid);
       if (last != counted_.end()) step.sampled_seconds = seconds_in(sample->taken - last->second);
-      if (step.sampled_seconds > 0) record_latency(Operation::kSample, amount_at(sample->usage, "took").value_or(0));
+      if (step.sampled_seconds > 0) record_latency(Operation::kSample, sample->usage.took);
     }
     for (auto& device : use.devices) count(gpu.uuid, device, step, kept);
   }

@@ -1,15 +1,15 @@
 #pragma once
 
-#include "usage/holder.h"
+#include "k8s/allocations.h"
 #include "usage/snapshot.h"
 
 namespace davit {
 
 struct AccountsInput {
-  std::shared_ptr<const Node> node = std::make_shared<Node>();
+  std::shared_ptr<const Host> host = std::make_shared<Host>();
   std::shared_ptr<const HealthReport> health = std::make_shared<HealthReport>();
   /// Without a kubelet, a container holds a device for as long as it has a process on it.
-  std::optional<Holders> holders = {};
+  std::optional<Allocations> allocations = {};
   std::chrono::milliseconds interval = std::chrono::seconds(5);  ///< between samples
 };
 

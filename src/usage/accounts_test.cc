@@ -2,9 +2,6 @@
 
 #include "testing/fixtures.h"
 #include "testing/scratch.h"
-#include "usage/line.h"
-#include "usage/metrics.h"
-#include "usage/sources.h"
 
 namespace davit {
 namespace {
@@ -15,34 +12,29 @@ using namespace std::chrono_literals;
 class AccountsTest : public ::testing::Test {
  protected:
   AccountsTest() {
-    input_.node = std::make_shared<Node>(example_node());
-    input_.holders.emplace();
+    input_.host = std::make_shared<Host>(example_host());
+    input_.allocations.emplace();
   }
 
   void hold(const std::string& pod, int gpu) {
-    const auto& uuid = input_.node->gpus[gpu].uuid;
-    input_.holders->push_back({"ml", pod, "main", "nvidia.com/gpu", {}, uuid, uuid});
+    const auto& uuid = input_.host->gpus[gpu].uuid;
+    input_.allocations->all.push_back({"ml", pod, "main", "nvidia.com/gpu", {}, uuid, uuid});
   }
 
   /// Five seconds on, with a new sample of GPU 0 if there is one.
   const DeviceUsage& advance(std::string_view usage = {}) {
     now_ += 5s;
     if (!usage.empty()) {
-      auto sample = std::make_shared<Monitor::Sample>(Monitor::Sample{{}, parse_json(usage, "test"), now_});
-      sample->usage["lists_processes"] = true;
-      samples_[input_.node->gpus[0].uuid] = sample;
+      auto sample = std::make_shared<GpuSample>(GpuSample{{}, parse_json(usage, "test").get<UsageSample>(), now_});
+      sample->usage.lists_processes = true;
+      samples_[input_.host->gpus[0].uuid] = sample;
     }
     snapshot_ = accounts_.update(
         input_, samples_, [&](int pid) { return processes_.contains(pid) ? &processes_[pid] : nullptr; }, now_);
     return snapshot_.gpus[0].devices[0];
   }
 
-  std::string scrape() const {
-    Exposition out;
-    write_dcgm_metrics(out, snapshot_, default_counters(), {});
-    write_own_metrics(out, snapshot_);
-    return out.take();
-  }
+  std::string described() const { return to_text(describe_use(snapshot_, "host")); }
 
   std::map<int, GpuProcess> processes_ = {{1, {"python", {"kubernetes", "1", "ml", "a", "main"}}},
                                           {2, {"python", {"kubernetes", "1", "ml", "a", "main"}}},
@@ -108,46 +100,22 @@ TEST_F(AccountsTest, SecondsAreCountedForAsLongAsThePodLasts) {
   EXPECT_EQ(device.tenants[2].idle_seconds, 10);
   EXPECT_EQ(snapshot_.gpus[2].devices[0].tenants[0].own_index, 1);
   EXPECT_EQ(advance().used_seconds, 10);  // a sample counts once
-  input_.holders->resize(1);
+  input_.allocations->all.resize(1);
   advance(kSharedSample);
-  EXPECT_THAT(scrape(), Not(HasSubstr("idler")));
+  EXPECT_THAT(described(), Not(HasSubstr("idler")));
 }
 
 TEST_F(AccountsTest, ASilentGpuLosesItsReadingsAndKeepsItsTotals) {
   hold("a", 0);
   advance(kSharedSample);
   advance(kSharedSample);
-  EXPECT_THAT(scrape(), HasSubstr("DCGM_FI_DEV_GPU_UTIL{"));
+  EXPECT_EQ(reading_of(snapshot_.gpus[0].readings, "gpu_percent"), 100);
   for (int turn = 0; turn < 4; ++turn) advance();
   EXPECT_TRUE(snapshot_.gpus[0].is_stale);
-  EXPECT_THAT(scrape(), Not(HasSubstr("DCGM_FI_DEV_GPU_UTIL")));
-  EXPECT_THAT(scrape(), Not(HasSubstr("memory_used_bytes")));
+  EXPECT_TRUE(snapshot_.gpus[0].readings.empty());
+  EXPECT_TRUE(snapshot_.gpus[0].devices[0].readings.empty());
+  EXPECT_EQ(snapshot_.gpus[0].devices[0].tenants[0].memory_bytes, std::nullopt);
   EXPECT_EQ(advance(kSharedSample).used_seconds, 5);  // the gap is not guessed at
-}
-
-TEST(UsersText, StaysTextInALabelAndOnATerminal) {
-  EXPECT_EQ(metric_label("pod", "a\"}\\\n\xff"), ",pod=\"a\\\"}\\\\\\\\x0a\xef\xbf\xbd\"");
-  EXPECT_EQ(Line().add("\033[2J\xe2\x80\xae").render(80, {}), "\\x1b[2J?");
-  EXPECT_EQ(Line().left("训练任务的名字", 8).add("|").render(80, {}), "训练…字 |");
-}
-
-TEST(ClusterUse, CountsAPodAsTheSchedulerDoes) {
-  const auto node =
-      parse_json(R"({"status": {"capacity": {"cpu": "4", "nvidia.com/gpu": "8", "nvidia.com/gpumem": "80k"},
-                                              "allocatable": {"nvidia.com/gpu": "7"}}})",
-                 "node");
-  const auto pod = parse_json(R"({"spec": {
-    "initContainers": [{"restartPolicy": "Always", "resources": {"limits": {"nvidia.com/gpu": "1"}}},
-                       {"resources": {"limits": {"nvidia.com/gpu": "4"}}}],
-    "containers": [{"resources": {"limits": {"nvidia.com/gpu": "2", "nvidia.com/gpumem": "4k"}}}]}})",
-                              "pod");
-  const auto described = describe_cluster_node(node, {&pod}, {});
-  EXPECT_EQ(described["capacity"], 8);
-  EXPECT_EQ(described["allocatable"], 7);
-  EXPECT_EQ(described["allocated"], 5);
-  EXPECT_EQ(described["resources"]["nvidia.com/gpumem"]["allocated"], 4000);
-  EXPECT_EQ(described["utilization"], nullptr);
-  EXPECT_EQ(described["health"], "unknown");
 }
 
 }  // namespace

@@ -2,16 +2,23 @@
 
 // How long the agent takes over what it does, for its metrics. Safe from any thread.
 
+#include <array>
 #include <chrono>
 
 namespace davit {
 
-class Exposition;
-
 enum class Operation { kAllocate, kTurn, kSample, kAttribute, kPodResources, kScrape };
 
 void record_latency(Operation operation, double seconds);
-void write_latencies(Exposition& out);
+
+constexpr double kLatencyBuckets[] = {0.001, 0.005, 0.025, 0.1, 1, 10};  ///< in seconds
+struct LatencyHistogram {
+  const char* operation;
+  double within[std::size(kLatencyBuckets)] = {};
+  double count = 0, sum = 0;
+};
+using Latencies = std::array<LatencyHistogram, 6>;  ///< by Operation
+Latencies latencies();
 
 /// Records its own lifetime.
 class Stopwatch {

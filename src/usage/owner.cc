@@ -2,24 +2,16 @@
 
 #include "base/error.h"
 #include "base/file.h"
-#include "base/json.h"
+#include "base/parsing.h"
 #include "base/root.h"
 #include "host/processes.h"
 
 namespace davit {
 namespace {
 
-constexpr size_t kIdLength = 64;
 constexpr size_t kShortIdLength = 12;
 
 Path proc_file(int pid, std::string_view name) { return concat("/proc/", pid, "/", name); }
-
-std::string engine_of(std::string_view prefix, std::string_view parent) {
-  if (prefix.ends_with("docker-") || parent == "docker") return "docker";
-  if (prefix.ends_with("libpod-")) return "podman";
-  if (prefix.ends_with("crio-")) return "cri-o";
-  return has_substring(prefix, "containerd") || has_substring(prefix, "nerdctl") ? "containerd" : "unknown";
-}
 
 /// What the conmon or containerd shim above a process says. Rootless Podman may give a container no cgroup, and `ctr`
 /// gives it no id. The outermost counts, as a container may run programs of those names.
@@ -58,49 +50,23 @@ std::vector<int> minors_seen_by(int pid) {
   return minors;
 }
 
-bool is_container_id(std::string_view text) {
-  return text.size() == kIdLength && text.find_first_not_of("0123456789abcdef") == std::string_view::npos;
-}
-
 }  // namespace
 
-std::string plain_text(std::string_view text) {
-  auto plain = printable(text.substr(0, 512));
-  if (std::ranges::all_of(plain, [](unsigned char c) { return c < 0x80; })) return plain;
-  return Json::parse(to_text(plain)).get<std::string>();
-}
-
-std::vector<Owner> containers_in(std::string_view cgroups) {
-  std::vector<Owner> found;
-  for (const auto& line : split(cgroups, "\n")) {
-    std::string parent;
-    for (auto part : split(cut(cut(line, ":").second, ":").second, "/")) {
-      if (part.ends_with(".scope")) part.resize(part.size() - 6);
-      const auto start = part.size() - std::min(part.size(), kIdLength);
-      const auto prefix = part.substr(0, start);
-      const auto id = part.substr(start);
-      const bool is_apart = prefix.empty() || prefix.ends_with('-') || prefix.ends_with(':');
-      if (is_container_id(id) && is_apart && !prefix.ends_with("conmon-") && found.size() < 8 &&
-          std::ranges::count(found, id, &Owner::id) == 0) {
-        found.push_back({engine_of(prefix, parent), id});
-      }
-      parent = part;
-    }
-  }
-  return found;
-}
+std::string plain_text(std::string_view text) { return valid_utf8(printable(text.substr(0, 512))); }
 
 Owners::Owners() : own_(containers_in(read_value("/proc/self/cgroup"))) {}
 
 /// Returns whether the answer is complete.
 bool Owners::identify(int pid, Owner& owner) const {
-  auto candidates = containers_in(read_value(proc_file(pid, "cgroup")));
-  std::erase_if(candidates, [&](const Owner& one) { return contains(own_, one); });
+  std::vector<Owner> candidates;
+  for (const auto& container : containers_of(pid)) {
+    if (!contains(own_, container)) candidates.push_back({container.engine, container.id});
+  }
   const auto supervised = from_supervisor(pid);
   const auto same = std::ranges::find(candidates, supervised.id, &Owner::id);
   if (same != candidates.end()) {
     *same = supervised;
-  } else if (!supervised.id.empty() && std::ranges::count(own_, supervised.id, &Owner::id) == 0) {
+  } else if (!supervised.id.empty() && std::ranges::count(own_, supervised.id, &CgroupContainer::id) == 0) {
     candidates.push_back(supervised);
   }
   for (auto& candidate : candidates) {

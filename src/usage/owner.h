@@ -7,6 +7,7 @@
 
 #include "base/path.h"
 #include "base/text.h"
+#include "host/cgroups.h"
 
 namespace davit {
 
@@ -23,9 +24,6 @@ struct Owner {
 
 /// A stranger's text as valid UTF-8 with no control character, and of bounded length.
 std::string plain_text(std::string_view text);
-
-/// The containers that the text of /proc/PID/cgroup names, outermost first, with the engine where the path tells it.
-std::vector<Owner> containers_in(std::string_view cgroups);
 
 /// Looks the id up in what the kubelet and the engines keep below `root`. Returns whether a name was found.
 bool find_names(Owner& owner, const Path& root);
@@ -55,7 +53,7 @@ class Owners {
   };
   bool identify(int pid, Owner& owner) const;
 
-  std::vector<Owner> own_;  ///< the containers that the asker is in itself, which are no tenants
+  std::vector<CgroupContainer> own_;  ///< the containers that the asker is in itself, which are no tenants
   std::map<int, Known> known_;
 };
 

@@ -7,6 +7,7 @@
 #include "base/file.h"
 #include "base/json.h"
 #include "base/process.h"
+#include "http/message.h"
 #include "usage/owner.h"
 
 namespace davit {
@@ -79,16 +80,21 @@ bool from_docker_socket(Owner& owner, const Path& root) {
   sockaddr_un address{AF_UNIX, {}};
   path.copy(address.sun_path, sizeof address.sun_path - 1);
   const Fd daemon(::socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0));
-  const timeval patience{0, 300'000};
+  const timeval timeout{0, 300'000};
   for (const int way : {SO_RCVTIMEO, SO_SNDTIMEO})
-    ::setsockopt(daemon.get(), SOL_SOCKET, way, &patience, sizeof patience);
-  const auto request = concat("GET /containers/", owner.id, "/json HTTP/1.0\r\n\r\n");
+    ::setsockopt(daemon.get(), SOL_SOCKET, way, &timeout, sizeof timeout);
+  const auto request = HttpMessage{.method = "GET",
+                                   .target = concat("/containers/", owner.id, "/json"),
+                                   .headers = {{"Host", "docker"}, {"Connection", "close"}}}
+                           .head();
   if (::connect(daemon.get(), reinterpret_cast<sockaddr*>(&address), sizeof address) != 0 ||
       ::send(daemon.get(), request.data(), request.size(), MSG_NOSIGNAL) < 0) {
     return false;
   }
   try {
-    const auto record = Json::parse(cut(daemon.read_all(kMiB, path), "\r\n\r\n").second, nullptr, false);
+    HttpParser parser(HttpParser::Kind::kResponse, path, kMiB);
+    parser.feed(daemon.read_all(kMiB, path));
+    const auto record = Json::parse(parser.message.body, nullptr, false);
     return name_container(owner, "docker", string_at(record, {"Name"}));
   } catch (const Error&) {
     return false;

@@ -7,27 +7,6 @@ namespace {
 
 std::string container_id(char digit) { return std::string(64, digit); }
 
-TEST(Owner, IsReadFromTheCgroupOfEachEngineAndDriver) {
-  const auto id = container_id('a');
-  const std::string slice = "/kubepods.slice/kubepods-burstable.slice/kubepods-burstable-pod0a1b_2c.slice/";
-  const std::pair<std::string, const char*> cases[] = {
-      {concat("12:pids:/docker/", id, "\n1:name=systemd:/docker/", id, "\n0::/\n"), "docker"},
-      {concat("0::/system.slice/docker-", id, ".scope"), "docker"},
-      {concat("0::/machine.slice/libpod-", id, ".scope/container"), "podman"},
-      {concat("3:cpu,cpuacct:/libpod_parent/libpod-", id), "podman"},
-      {concat("0::/user.slice/user-1000.slice/user@1000.service/user.slice/libpod-", id, ".scope"), "podman"},
-      {concat("0::", slice, "cri-containerd-", id, ".scope"), "containerd"},
-      {concat("4:memory:/system.slice/containerd.service/kubepods-pod0a1b.slice:cri-containerd:", id), "containerd"},
-      {concat("0::", slice, "crio-", id, ".scope/container"), "cri-o"},
-      {concat("4:memory:/kubepods/besteffort/pod0a1b-2c/crio-", id), "cri-o"},
-      {concat("0::/../../pod0a1b-2c/", id), "unknown"}};
-  for (const auto& [cgroups, engine] : cases)
-    EXPECT_THAT(containers_in(cgroups), ElementsAre(Owner{engine, id})) << cgroups;
-  EXPECT_THAT(containers_in("0::/user.slice/user-1000.slice/session-3.scope"), IsEmpty());
-  EXPECT_THAT(containers_in(concat("0::/machine.slice/libpod-conmon-", id, ".scope")), IsEmpty());
-  EXPECT_EQ(containers_in(concat("0::/docker/", id, "/docker/", container_id('b'))).at(0).id, id);
-}
-
 TEST(Owner, IsNamedByWhatEachEngineKeeps) {
   const Scratch root;
   root.link(concat("var/log/containers/train-0_ml_main-worker-", container_id('1'), ".log"), "/nowhere");

@@ -1,5 +1,7 @@
 #include "usage/snapshot.h"
 
+#include <unistd.h>
+
 #include <cmath>
 
 namespace davit {
@@ -56,7 +58,7 @@ Json describe_device(const DeviceUsage& device) {
   }
   json["share"] = rounded(device.share);
   add_use(json, device);
-  json["memory_total_bytes"] = whole_number(amount_at(device.readings, "memory_total_bytes"));
+  json["memory_total_bytes"] = whole_number(reading_of(device.readings, "memory_total_bytes"));
   add_tenure(json, device);
   auto& tenants = json["tenants"] = Json::array();
   for (const auto& tenant : device.tenants) tenants.push_back(describe_tenant(tenant));
@@ -87,7 +89,7 @@ Json describe_gpu(const GpuUse& use, const HealthReport& health) {
   for (const auto& verdict : health.verdicts) {
     if (verdict.gpu == gpu.uuid && verdict.action != Action::kIgnore) faults.push_back(describe_verdict(verdict));
   }
-  const auto reading = [&](const char* key) { return amount_at(use.readings, key); };
+  const auto reading = [&](const char* key) { return reading_of(use.readings, key); };
   return {{"index", gpu.index},
           {"uuid", gpu.uuid},
           {"name", gpu.name},
@@ -153,6 +155,12 @@ std::string_view health_of(const GpuUse& gpu, const HealthReport& health) {
   return gpu.is_stale || gpu.is_asleep || !gpu.gpu->problem.empty() ? "unknown" : "healthy";
 }
 
+std::string host_name() {
+  char name[256] = {};
+  ::gethostname(name, sizeof name - 1);
+  return name;
+}
+
 Json describe_use(const Snapshot& snapshot, const std::string& host) {
   auto gpus = Json::array();
   for (const auto& gpu : snapshot.gpus) gpus.push_back(describe_gpu(gpu, *snapshot.health));
@@ -163,7 +171,7 @@ Json describe_use(const Snapshot& snapshot, const std::string& host) {
   }
   return {{"host", host},
           {"time", std::time(nullptr)},
-          {"driver", snapshot.node->driver.version},
+          {"driver", snapshot.host->driver.version},
           {"gpus", std::move(gpus)},
           {"events", std::move(events)}};
 }

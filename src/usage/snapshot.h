@@ -49,7 +49,7 @@ struct DeviceUsage : Use, Tenure {
   const MigDevice* mig = nullptr;  ///< the instance's first
   int slices = 0;
   double share = 1;  ///< of the GPU
-  Json readings;
+  Readings readings;
   std::vector<TenantUse> tenants;
   Use rest;  ///< the host's processes, and what the driver ascribes to none
 };
@@ -59,13 +59,13 @@ struct GpuUse {
   bool is_stale = true;    ///< then it has no readings
   bool is_asleep = false;  ///< it has none either, as asking would wake it
   std::optional<Monitor::Clock::time_point> sampled;
-  Json readings;
+  Readings readings;
   int slices = 0;  ///< that MIG has to give
   std::vector<DeviceUsage> devices;
 };
 
 struct Snapshot {
-  std::shared_ptr<const Node> node = std::make_shared<Node>();  ///< which the GPUs point into
+  std::shared_ptr<const Host> host = std::make_shared<Host>();  ///< which the GPUs point into
   std::shared_ptr<const HealthReport> health = std::make_shared<HealthReport>();
   std::vector<GpuUse> gpus;
   Monitor::Clock::time_point made = Monitor::Clock::now();
@@ -83,6 +83,8 @@ void make_stale(GpuUse& gpu);
 constexpr const char* kHealthStates[] = {"healthy",      "degraded",     "needs-reset",
                                          "needs-reboot", "needs-person", "unknown"};
 std::string_view health_of(const GpuUse& gpu, const HealthReport& health);
+
+std::string host_name();
 
 /// As `davit top --json` and /status.json give it.
 Json describe_use(const Snapshot& snapshot, const std::string& host);

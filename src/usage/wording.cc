@@ -63,19 +63,19 @@ std::string tenant_warning(const Json& tenant) {
   return is_long_idle(tenant) ? "idle " + span_text(amount_at(tenant, "idle_seconds").value_or(0)) : "";
 }
 
-std::vector<GpuTrouble> troubles_of(const Json& gpu) {
-  std::vector<GpuTrouble> troubles;
+std::vector<GpuFault> faults_of(const Json& gpu) {
+  std::vector<GpuFault> faults;
   for (const auto& fault : at(gpu, {"faults"})) {
-    const auto same = std::ranges::find(troubles, string_at(fault, {"next_step"}), &GpuTrouble::next_step);
-    if (same == troubles.end()) {
-      troubles.push_back({string_at(fault, {"action"}), string_at(fault, {"cause"}), string_at(fault, {"next_step"})});
+    const auto same = std::ranges::find(faults, string_at(fault, {"next_step"}), &GpuFault::next_step);
+    if (same == faults.end()) {
+      faults.push_back({string_at(fault, {"action"}), string_at(fault, {"cause"}), string_at(fault, {"next_step"})});
     } else {
       same->cause += "; " + string_at(fault, {"cause"});
     }
   }
-  if (troubles.empty() && at(gpu, {"asleep"}) == true)
+  if (faults.empty() && at(gpu, {"asleep"}) == true)
     return {{"unknown", "it is left to sleep, to save power", "it has readings again when a program uses it"}};
-  if (!troubles.empty() || at(gpu, {"stale"}) != true) return troubles;
+  if (!faults.empty() || at(gpu, {"stale"}) != true) return faults;
   const auto age = amount_at(gpu, "sample_age_seconds");
   return {{"unknown", age ? "it has not answered for " + span_text(*age) : "it does not answer",
            "if that lasts, run: davit doctor"}};

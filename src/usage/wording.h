@@ -26,11 +26,11 @@ bool is_long_idle(const Json& holding);
 /// Whether the unattributed rest is more than the driver's own few MiB and the noise of sampling.
 bool is_worth_showing(const Json& rest);
 
-struct GpuTrouble {
+struct GpuFault {
   std::string state, cause, next_step;
 };
 /// A GPU's faults, with those that have one remedy as one; failing any, that it is stale.
-std::vector<GpuTrouble> troubles_of(const Json& gpu);
+std::vector<GpuFault> faults_of(const Json& gpu);
 
 /// The part of `memory_total_bytes` of `whole` that `user` has.
 Amount memory_part(const Json& user, const Json& whole);

@@ -1,6 +1,6 @@
 #!/usr/bin/env bats
 # Each way of sharing, with real pods. Later tests build on earlier ones.
-#   node1: 8 A100, each pair its own way    node2: 4 L4, with caps
+#   node1: 8 A100, each pair its own way    node2: 4 L4, with caps, and the kubelet's root where k0s has it
 # shellcheck disable=SC2016 # the inner shell or jq expands it
 source "$BATS_TEST_DIRNAME/lib.bash"
 source "$BATS_TEST_DIRNAME/cluster.bash"
@@ -26,7 +26,7 @@ mig-configs:
 setup_file() {
   "$REPO/scripts/image.sh" >/dev/null
   CONTAINERD=sid "$HERE/cluster-up.sh" 3>&-
-  "$HERE/node-up.sh" 2 3>&-
+  KUBELET_ROOT=/var/lib/k0s/kubelet "$HERE/node-up.sh" 2 3>&-
   equip node1 a100x8
   equip node2 l4x4
   kc create namespace davit
@@ -201,8 +201,21 @@ replace_agent() {
   patch_node_as "$token" node2/status '{"status": {"addresses": []}}' | grep "only GPU amounts"
 }
 
-@test "a vGPU with no licence is unhealthy, and a host offers vGPUs and vfio GPUs as KubeVirt expects" {
+@test "a running init container keeps its GPUs when time-slicing is turned on" {
   kc delete pod big
+  configure caps 'version: v1'
+  eventually offers node2 4
+  pod preparing node2 3 '.spec.initContainers = [c | .name = "init"] | c.resources = {}'
+  eventually kc exec preparing -c init -- true
+  configure caps 'sharing: {timeSlicing: {replicas: 2}}'
+  eventually announced node2 SharingWaits "takes no new pod while pod default/preparing has it as a whole"
+  eventually shows node2 'nvidia.com/gpu +2 healthy, 6 unhealthy'
+  page node2 /metrics | grep 'davit_container_gpu_info.*container="init"'
+  kc delete pod preparing
+  eventually offers node2 8
+}
+
+@test "a vGPU with no licence is unhealthy, and a host offers vGPUs and vfio GPUs as KubeVirt expects" {
   configure caps 'version: v1'
   eventually offers node2 0 gpumem
   sim node2 set --gpu 0 --guest unlicensed

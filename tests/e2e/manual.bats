@@ -4,7 +4,7 @@
 source "$BATS_TEST_DIRNAME/lib.bash"
 source "$BATS_TEST_DIRNAME/metrics.bash"
 
-PAGES=("$REPO"/README.md "$REPO"/docs/*.md)
+PAGES=("$REPO"/{README,CHANGELOG}.md "$REPO"/docs/*.md)
 PROGRAMS='davit(-node|-sim|-probe|-runtime|-controller)?|nvidia-ctk|nvidia-container-cli'
 
 # The images and files that the manual names.

@@ -67,7 +67,7 @@ failures() { jq -r '.devices[] | select(.passed | not) | "\(.index): \(.failure)
     grep -q "$name" "$TESTBED/roots/driver-535$LIB/nvidia/current/libcuda.so.1"
   done < <(grep -oP 'F\(\Kcu\w+' "$REPO/src/host/cuda_exercise_abi.h")
   for name in Churn March; do
-    sed -n "/k${name}Ptx = /,/^)\"/p" "$REPO/src/cmd/davit-nvml/kernels.h" | sed 's/.*R"(//; $d' >/var/tmp/kernel.ptx
+    sed -n "/k${name}Ptx = /,/^)\"/p" "$REPO/src/nvml/kernels.h" | sed 's/.*R"(//; $d' >/var/tmp/kernel.ptx
     grep -q '^.visible .entry' /var/tmp/kernel.ptx
     for target in 12:{50,70} 13:{80,90,120}; do
       "$CACHE/ptxas-${target%:*}/bin/ptxas" --warning-as-error -arch "sm_${target#*:}" -o /var/tmp/kernel.cubin /var/tmp/kernel.ptx

@@ -3,6 +3,7 @@
 #include <sys/mman.h>
 
 #include "base/error.h"
+#include "base/yaml.h"
 #include "engines/document.h"
 #include "formats/compat_note.h"
 #include "formats/elf_details.h"
@@ -10,16 +11,19 @@
 #include "formats/linker_cache.h"
 #include "formats/tar.h"
 #include "health/xid_line.h"
+#include "host/cgroups.h"
 #include "host/tegra.h"
+#include "http/message.h"
 #include "image/binary.h"
 #include "image/shell.h"
+#include "lint/item.h"
 #include "lint/lint.h"
+#include "metrics/counters.h"
 #include "plan/caps.h"
 #include "plan/environment.h"
 #include "plan/plan.h"
 #include "plan/requirements.h"
 #include "testing/fixtures.h"
-#include "usage/counters.h"
 
 namespace davit {
 namespace {
@@ -95,13 +99,13 @@ void fuzz_tar(std::string_view input) {
 void fuzz_requirements(std::string_view input) {
   const Requirement requirement{"NVIDIA_REQUIRE_CUDA", std::string(input)};
   holds(requirement, {"12.2", "535.104.05", "8.0", 14});
-  static const Node kNode = example_node();
+  static const Host kNode = example_host();
   check_requirements({requirement}, kNode.driver, select_devices(kNode, {"all"}), std::nullopt);
 }
 
 /// Lines of a container's environment; one that starts with @ is an annotation, and one with / a mount.
 void fuzz_device_lists(std::string_view input) {
-  static const Node kNode = example_node();
+  static const Host kNode = example_host();
   Settings settings;
   settings.volume_mounts = true;
   Container container;
@@ -161,6 +165,36 @@ void fuzz_config_editing(std::string_view input) {
   require(value_at(reread(document), keys).empty(), "what was erased is gone");
 }
 
+void fuzz_http(std::string_view input) {
+  const auto kind = input.starts_with("HTTP/") ? HttpParser::Kind::kResponse : HttpParser::Kind::kRequest;
+  const auto read = [&](size_t step) {
+    HttpParser parser(kind, "the message", 1024);
+    for (size_t at = 0; !parser.is_done(); at += step) parser.feed(input.substr(std::min(at, input.size()), step));
+    return parser.message;
+  };
+  const auto whole = read(input.size());
+  const auto pieces = read(1 + input.size() % 7);
+  require(whole.head() == pieces.head() && whole.body == pieces.body,
+          "the message does not depend on how the bytes arrive");
+}
+
+void fuzz_yaml(std::string_view input) {
+  const auto document = parse_yaml(input, "file");
+  // UTF-16 has the bytes of line ends inside other characters.
+  if (!has_substring(input, "\r") && !input.starts_with('\xff') && !input.starts_with('\xfe')) {
+    std::string with_returns(input);
+    std::ranges::replace(with_returns, '\n', '\r');
+    require(parse_yaml(with_returns, "file") == document, "the kind of line end changes nothing");
+  }
+  for (const auto& item : read_documents(input, "file")) require(item.line > 0, "a document has a line");
+}
+
+void fuzz_cgroups(std::string_view input) {
+  for (const auto& container : containers_in(input))
+    require(is_container_id(container.id) && has_substring(input, container.id), "an id is one that the text holds");
+  require(pod_uid_in(input).find_first_not_of("0123456789abcdef-") == std::string::npos, "a pod's uid is no path");
+}
+
 constexpr FuzzTarget kTargets[] = {{"elf", fuzz_elf},
                                    {"linker-cache", fuzz_linker_cache},
                                    {"ld-so-conf", fuzz_ld_so_conf},
@@ -171,7 +205,10 @@ constexpr FuzzTarget kTargets[] = {{"elf", fuzz_elf},
                                    {"csv", fuzz_csv},
                                    {"kernel-log", fuzz_kernel_log},
                                    {"dockerfile", fuzz_dockerfile},
-                                   {"config-editing", fuzz_config_editing}};
+                                   {"config-editing", fuzz_config_editing},
+                                   {"http", fuzz_http},
+                                   {"yaml", fuzz_yaml},
+                                   {"cgroups", fuzz_cgroups}};
 
 }  // namespace
 

@@ -83,6 +83,7 @@ installHandlers: null
 
 probe: null  # give every GPU container /usr/bin/davit-probe, for a startup probe
 hostFolder: ""  # for davit's programs and the driver store, where /var/lib/davit is noexec
+kubeletRoot: ""  # the kubelet's --root-dir, if the agent cannot find it from the running kubelet
 runtimeSocket: ""  # if the container runtime's is in no usual place
 
 rbac:

@@ -1,6 +1,7 @@
 #include "agent/dra/claim.h"
 
 #include "agent/dra/claim_config.h"
+#include "base/state_file.h"
 
 namespace davit {
 
@@ -11,7 +12,14 @@ DAVIT_JSON_STRUCT(DeviceUse, time_slice, mps, mps_thread_percent, mps_memory_mib
 DAVIT_JSON_STRUCT(ClaimedDevice, device, request, admin, share_id, share_bytes, use)
 DAVIT_JSON_STRUCT(Claim, id, pod, devices, has_ended)
 
+struct ClaimRecord {
+  Claim claim;
+};
+DAVIT_JSON_STRUCT(ClaimRecord, claim)
+
 namespace {
+
+constexpr int kClaimFormat = 1;
 
 std::vector<const Json*> own_results(const Json& object) {
   std::vector<const Json*> results;
@@ -89,18 +97,16 @@ std::string find_conflict(const Claim& claim, const Claims& others) {
   return {};
 }
 
-std::string claim_record(const Claim& claim) { return to_text({{"format", kClaimFormat}, {"claim", claim}}); }
+void write_claim_record(const Claim& claim, const Path& path, Durability durability) {
+  StateFile<ClaimRecord>(path, kClaimFormat, durability).write({claim});
+}
 
-Claim read_claim_record(std::string_view text, const Path& source) {
-  const auto record = Json::parse(text, nullptr, false);
-  if (number_at(record, {"format"}) > kClaimFormat) throw Error(source + " is from a later davit", "upgrade the agent");
-  try {
-    if (auto claim = record.at("claim").get<Claim>();
-        claim.id.uid + ".json" == name_of(source) && !claim.devices.empty())
-      return claim;
-  } catch (const Json::exception&) {  // as below
-  }
-  throw Error(source + " is damaged", "it is removed when the pods of that claim have ended");
+std::optional<Claim> read_claim_record(const Path& path) {
+  const StateFile<ClaimRecord> file(path, kClaimFormat);
+  const auto record = file.read();
+  if (record && record->claim.id.uid + ".json" == name_of(path) && !record->claim.devices.empty()) return record->claim;
+  if (file.is_later()) throw Error(path + " is from a later davit", "upgrade the agent");
+  return std::nullopt;
 }
 
 }  // namespace davit

@@ -2,6 +2,7 @@
 
 // A claim as this node keeps it: all that is needed to make its devices ready again, with no API server.
 
+#include "base/file.h"
 #include "base/json.h"
 #include "kubelet/dra_plugin.h"
 
@@ -65,6 +66,16 @@ struct DraCatalog {
   std::map<std::string, std::string> withheld;  ///< why, by name
 };
 
+/// Gives each device that is on a faulty GPU or MIG device that fault's cause, under its name in `causes`.
+inline void add_faults(const std::vector<DraDevice>& devices, const std::map<std::string, std::string>& faulty,
+                       std::map<std::string, std::string>& causes) {
+  for (const auto& device : devices) {
+    for (const auto* uuid : {&device.gpu, &device.uuid}) {
+      if (const auto fault = faulty.find(*uuid); fault != faulty.end()) causes[device.name] = fault->second;
+    }
+  }
+}
+
 /// From a ResourceClaim. A fault in it is an Error that names the field.
 Claim read_claim(const ClaimName& id, const Json& object, const DraCatalog& catalog);
 
@@ -75,9 +86,8 @@ bool is_allocated_as(const Claim& claim, const Json& object);
 std::string find_conflict(const Claim& claim, const Claims& others);
 
 /// Within one format, a record only gains keys.
-constexpr int kClaimFormat = 1;
-
-std::string claim_record(const Claim& claim);
-Claim read_claim_record(std::string_view text, const Path& source);
+void write_claim_record(const Claim& claim, const Path& path, Durability durability = Durability::kSynced);
+/// Nothing if the record is missing or damaged. One that a later davit wrote is an Error.
+std::optional<Claim> read_claim_record(const Path& path);
 
 }  // namespace davit

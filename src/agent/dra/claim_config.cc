@@ -1,6 +1,6 @@
 #include "agent/dra/claim_config.h"
 
-#include <cmath>
+#include "k8s/quantity.h"
 
 namespace davit {
 namespace {
@@ -144,17 +144,10 @@ void settle_caps(ClaimedDevice& claimed) {
 }  // namespace
 
 uint64_t quantity_bytes(const ConfigValue& value) {
-  const auto text = value.json.is_number() ? to_text(value.json) : value.text();
-  double number = 0;
-  const auto [end, status] = std::from_chars(text.data(), text.data() + text.size(), number);
-  const std::string_view unit(end);
-  const bool is_binary = unit.size() == 2 && unit[1] == 'i';
-  const auto power = unit.empty() ? 0 : std::string_view(is_binary ? "KMGT" : "kMGT").find(unit[0]) + 1;
-  const bool is_unit = unit.empty() || (power > 0 && (is_binary || unit.size() == 1));
-  const auto bytes = number * std::pow(is_binary ? 1024 : 1000, power);
-  if (status != std::errc() || !is_unit || !(bytes >= 1 << 20 && bytes < 0x1p50))
+  const auto bytes = k8s::Quantity::parse(k8s::scalar_text(value.json)).value_or(k8s::Quantity()).value();
+  if (bytes < 1 << 20 || bytes >= int64_t{1} << 50)
     value.refuse("an amount of memory, of at least 1Mi", "for example: 10Gi");
-  return static_cast<uint64_t>(std::ceil(bytes));
+  return bytes;
 }
 
 void apply_claim_configs(const Json& entries, std::vector<ClaimedDevice>& devices) {

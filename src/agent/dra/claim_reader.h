@@ -22,10 +22,10 @@ class ClaimReader {
     std::promise<Json> answer;
   };
 
-  void serve(ApiClient& api, const Bell& stop);
+  void serve(ApiClient& api, const EventFd& stop);
 
   const Fd new_pods_;
-  Bell asked_;
+  EventFd asked_;
   std::mutex mutex_;
   std::deque<Question> questions_;
   std::jthread thread_;

@@ -1,6 +1,6 @@
 #include "agent/dra/claim_spec.h"
 
-#include "agent/offers.h"
+#include "agent/device_plugin/offers.h"
 #include "base/file.h"
 #include "host/device_nodes.h"
 #include "host/limit_files.h"
@@ -54,10 +54,10 @@ void add_mps_client(const std::string& name, const Settings& settings, Json& edi
 }
 
 /// A monitor gets a GPU in place of an instance that comes and goes, and starts even if a GPU is lost.
-std::optional<Selected> select_claimed(const Node& node, const ClaimedDevice& claimed) {
+std::optional<Selected> select_claimed(const Host& host, const ClaimedDevice& claimed) {
   const auto& device = claimed.device;
-  if (!claimed.admin) return select_devices(node, {device.uuid}).at(0);
-  const auto found = find_device(node, device.on_demand ? device.gpu : device.uuid);
+  if (!claimed.admin) return select_devices(host, {device.uuid}).at(0);
+  const auto found = find_device(host, device.on_demand ? device.gpu : device.uuid);
   return found && found->gpu->problem.empty() ? found : std::nullopt;
 }
 
@@ -101,7 +101,7 @@ std::vector<MpsGroup> mps_groups(const Claim& claim) {
   return groups;
 }
 
-Json make_claim_spec(const Claim& claim, const Node& node, const Config& config, const Settings& settings) {
+Json make_claim_spec(const Claim& claim, const Host& host, const Config& config, const Settings& settings) {
   using Role = DeviceNode::Role;
   const auto access = settings.device_groups ? GroupAccess::kOpenNode : GroupAccess::kNone;
   Json spec = {{"cdiVersion", ""}, {"kind", kClaimKind}, {"devices", Json::array()}};
@@ -118,14 +118,14 @@ Json make_claim_spec(const Claim& claim, const Node& node, const Config& config,
     if (claimed.device.type == kVfioType) {
       edits = vfio_edits(claimed, settings);
     } else if (claimed.device.type == kImexType) {
-      const std::vector nodes = {imex_channel(node, concat(claimed.device.channel))};
+      const std::vector nodes = {imex_channel(host, concat(claimed.device.channel))};
       prepare_devices(nodes, settings);
       edits = device_edits(nodes, access);
-    } else if (const auto device = select_claimed(node, claimed)) {
-      auto nodes = nodes_of(node, *device, kAllCapabilities);
+    } else if (const auto device = select_claimed(host, claimed)) {
+      auto nodes = nodes_of(host, *device, kAllCapabilities);
       for (const auto& mig : device->gpu->mig_devices) {
         if (!claimed.admin || device->mig) break;
-        for (const auto& one : nodes_of(node, {device->gpu, &mig}, kAllCapabilities)) add_once(nodes, one);
+        for (const auto& one : nodes_of(host, {device->gpu, &mig}, kAllCapabilities)) add_once(nodes, one);
       }
       prepare_devices(nodes, settings);
       edits = device_edits(nodes, access);
@@ -137,9 +137,9 @@ Json make_claim_spec(const Claim& claim, const Node& node, const Config& config,
     spec["devices"].push_back({{"name", name}, {"containerEdits", std::move(edits)}});
   }
   if (!selected.empty()) {
-    auto request = request_for(node, config, selected);
+    auto request = request_for(host, config, selected);
     request.mig_monitor = monitors;
-    auto edits = plan(node, request);
+    auto edits = plan(host, request);
     std::erase_if(edits.devices, [](const DeviceNode& one) { return one.role == Role::kGpu || !one.owner.empty(); });
     if (!request.imex_channels.empty()) prepare_devices(edits.devices, settings);
     edits.root.caps = caps;

@@ -15,6 +15,6 @@ std::vector<PreparedDevice> prepared_devices(const Claim& claim);
 std::vector<MpsGroup> mps_groups(const Claim& claim);
 
 /// Also makes the device nodes that the spec needs on the host.
-Json make_claim_spec(const Claim& claim, const Node& node, const Config& config, const Settings& settings);
+Json make_claim_spec(const Claim& claim, const Host& host, const Config& config, const Settings& settings);
 
 }  // namespace davit

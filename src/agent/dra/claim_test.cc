@@ -1,10 +1,10 @@
 #include <gmock/gmock.h>
 
 #include "agent/dra/claim_config.h"
-#include "agent/dra/claim_keeper.h"
+#include "agent/dra/claim_manager.h"
 #include "agent/dra/claim_spec.h"
-#include "agent/dra/dra_division.h"
 #include "agent/dra/dra_slices.h"
+#include "agent/dra/gpu_ownership.h"
 #include "base/state_file.h"
 #include "base/yaml.h"
 #include "testing/scratch.h"
@@ -105,17 +105,20 @@ TEST(Claim, ConflictsAreOfPlaceOrOfMemory) {
 }
 
 TEST(Claim, ARecordReadsBackUnlessItIsDamagedOrLater) {
-  const auto text = claim_record(claim_with("[{device: gpu-0, consumedCapacity: {memory: 8Gi}}]"));
-  EXPECT_EQ(read_claim_record(text, "/u.json").devices.at(0).use.cap_bytes, 8 * kGiB);
-  EXPECT_THAT([&] { read_claim_record(text.substr(0, 50), "/u.json"); }, ThrowsMessage<Error>(HasSubstr("damaged")));
-  EXPECT_THAT([] { read_claim_record(R"({"format":2})", "/u.json"); }, ThrowsMessage<Error>(HasSubstr("later")));
+  const Scratch scratch;
+  const auto path = under(scratch.path(), "u.json");
+  write_claim_record(claim_with("[{device: gpu-0, consumedCapacity: {memory: 8Gi}}]"), path);
+  EXPECT_EQ(read_claim_record(path).value().devices.at(0).use.cap_bytes, 8 * kGiB);
+  EXPECT_FALSE(read_claim_record(scratch.write("u.json", scratch.read("u.json").substr(0, 50))));
+  scratch.write("u.json", R"({"format":2})");
+  EXPECT_THAT([&] { read_claim_record(path); }, ThrowsMessage<Error>(HasSubstr("later")));
 }
 
 TEST(Slices, KeepToTheLimitsOfEachVersion) {
   Listings listings;
   for (int channel = 0; channel < 100; ++channel) listings.push_back(list_imex_channel(channel));
   ClaimableGpu gpu{{}, 3, ClaimableGpu::Form::kOnDemand, true};
-  for (int id = 0; id < 10; ++id) gpu.division.profiles.push_back({id, "1g.10gb+me", 1, 7, 1, {0, 1, 2, 3, 4, 5, 6}});
+  for (int id = 0; id < 10; ++id) gpu.geometry.profiles.push_back({id, "1g.10gb+me", 1, 7, 1, {0, 1, 2, 3, 4, 5, 6}});
   for (auto& listing : list_gpu(gpu, {})) listings.push_back(listing);
   EXPECT_EQ(listings.at(101).device.name, "gpu-3-mig-1g10gb-me-0-6");
   const auto shape = [&](bool counters_apart) {
@@ -128,29 +131,32 @@ TEST(Slices, KeepToTheLimitsOfEachVersion) {
   EXPECT_EQ(shape(true), "64 36 0c 64 7 ");
 }
 
-TEST(DraDivision, AGpuMovesOnlyWhenItIsFreeAndStaysSo) {
+TEST(GpuOwnership, AGpuMovesOnlyWhenItIsFreeAndStaysSo) {
   const Scratch scratch;
   const auto file = scratch.path("gpus.json");
-  DraDivision division(file);
-  Users holders = {{"a", "pod p"}};
-  DraDivision::Facts facts{{{"a", true}}, {}, [&] { return holders; }, true, false, true, {}};
+  GpuOwnership ownership(file);
+  std::optional<Users> holders;
+  GpuOwnership::Facts facts{{{"a", true}}, {}, {}, true, false, true, {}};
   const auto stage_after = [&](int seconds) {
     facts.now += std::chrono::seconds(seconds);
-    division.follow(facts);
-    return division.is_offered("a")      ? "dra"
-           : !division.taken().empty()   ? "neither"
-           : !division.awaited().empty() ? "awaited"
-                                         : "plugin";
+    facts.holders = holders;
+    ownership.reconcile(facts);
+    return ownership.is_offered("a")      ? "dra"
+           : !ownership.taken().empty()   ? "neither"
+           : !ownership.awaited().empty() ? "awaited"
+                                          : "plugin";
   };
+  EXPECT_STREQ(stage_after(9), "plugin");
+  holders = Users{{"a", "pod p"}};
   EXPECT_STREQ(stage_after(9), "awaited");
-  holders.clear();
+  holders = Users();
   EXPECT_STREQ(stage_after(9), "neither");
-  holders = {{"a", "pod late"}};
+  holders = Users{{"a", "pod late"}};
   EXPECT_STREQ(stage_after(9), "awaited");
-  holders.clear();
+  holders = Users();
   EXPECT_STREQ(stage_after(9), "neither");
   EXPECT_STREQ(stage_after(9), "dra");
-  EXPECT_TRUE(DraDivision(file).is_offered("a"));
+  EXPECT_TRUE(GpuOwnership(file).is_offered("a"));
 
   facts.wanted["a"] = false;
   facts.claimed = {{"a", "claim c"}};
@@ -164,32 +170,33 @@ TEST(DraDivision, AGpuMovesOnlyWhenItIsFreeAndStaysSo) {
   EXPECT_STREQ(stage_after(9), "plugin");
 }
 
-TEST(DraDivision, AClaimKeepsItsGpuThoughTheFileIsLostAndCannotBeWritten) {
+TEST(GpuOwnership, AClaimKeepsItsGpuThoughTheFileIsLostAndCannotBeWritten) {
   const Scratch scratch;
   scratch.write("state", "a file in the folder's place");
-  DraDivision division(scratch.path("state/gpus.json"));
-  DraDivision::Facts facts;
+  GpuOwnership ownership(scratch.path("state/gpus.json"));
+  GpuOwnership::Facts facts;
   facts.claimed = {{"GPU-a", "claim ns/c"}};
-  EXPECT_TRUE(division.follow(facts));
-  EXPECT_THAT(division.taken(), ElementsAre("GPU-a"));
-  EXPECT_NE(division.problem(), "");
+  EXPECT_TRUE(ownership.reconcile(facts));
+  EXPECT_THAT(ownership.taken(), ElementsAre("GPU-a"));
+  EXPECT_NE(ownership.problem(), "");
   remove_all(scratch.path("state"));
-  EXPECT_FALSE(division.follow(facts));
-  EXPECT_THAT(DraDivision(scratch.path("state/gpus.json")).taken(), ElementsAre("GPU-a"));
+  EXPECT_FALSE(ownership.reconcile(facts));
+  EXPECT_THAT(GpuOwnership(scratch.path("state/gpus.json")).taken(), ElementsAre("GPU-a"));
 }
 
-TEST(ClaimKeeper, TakesTheSpareOfADamagedRecordButNotOfALaterOne) {
+TEST(ClaimManager, TakesTheSpareOfADamagedRecordButNotOfALaterOne) {
   const Scratch scratch;
-  const ClaimKeeper::Places places{scratch.path("claims"), scratch.path("cdi")};
-  write_file(spare_of("u.json", places.specs), claim_record(claim_with("[{device: gpu-0}]")));
+  const FaultFeed faults;
+  const ClaimManager::Places places{scratch.path("claims"), scratch.path("cdi")};
+  write_claim_record(claim_with("[{device: gpu-0}]"), backup_of("u.json", places.specs));
   for (const auto* damage : {"", "{", "[]", R"({"format":1,"claim":{"id":{"uid":"u"}}})"}) {
     scratch.write("claims/u.json", damage);
-    EXPECT_EQ(ClaimKeeper(places, {}, {}).claims().at("u").devices.at(0).device.gpu, "GPU-a");
+    EXPECT_EQ(ClaimManager(places, {}, faults, {}).claims().at("u").devices.at(0).device.gpu, "GPU-a");
   }
   scratch.write("claims/u.json", R"({"format":2})");
-  const ClaimKeeper keeper(places, {}, {});
-  EXPECT_TRUE(keeper.has_unread());
-  EXPECT_THAT(keeper.problem(), HasSubstr("from a later davit"));
+  const ClaimManager manager(places, {}, faults, {});
+  EXPECT_TRUE(manager.has_unread());
+  EXPECT_THAT(manager.problem(), HasSubstr("from a later davit"));
 }
 
 }  // namespace

@@ -13,7 +13,7 @@ std::string made_for(const DraDevice& device, const Claims& claims) {
   return {};
 }
 
-struct DeviceTrouble {
+struct DeviceFault {
   std::string why;         ///< it is to take no new pod
   bool is_broken = false;  ///< and is not merely resting
   std::string key = "davit.dev/unavailable";
@@ -21,18 +21,18 @@ struct DeviceTrouble {
 };
 
 /// The keys are the incumbent's where it has one.
-DeviceTrouble trouble_of(const DraDevice& device, const std::string& uuid, const DraCondition& condition) {
-  const auto gpu = std::ranges::find(condition.node.gpus, device.gpu, &Gpu::uuid);
-  if (device.type == kImexType || gpu == condition.node.gpus.end()) return {};
+DeviceFault fault_of(const DraDevice& device, const std::string& uuid, const DraCondition& condition) {
+  const auto gpu = std::ranges::find(condition.host.gpus, device.gpu, &Gpu::uuid);
+  if (device.type == kImexType || gpu == condition.host.gpus.end()) return {};
   for (const auto& verdict : condition.verdicts) {
     if (verdict.action < Action::kReset || (verdict.device != device.gpu && verdict.device != uuid)) continue;
     const auto xid = verdict.signal.starts_with("xid-") ? parse_number(verdict.signal.substr(4)) : std::nullopt;
     if (xid) return {verdict.cause, true, concat(kDraDriver, "/xid"), concat(*xid)};
     if (gpu->problem.empty()) return {verdict.cause, true, "davit.dev/unhealthy"};
   }
-  if (!is_healthy(condition.node, *gpu)) {
+  if (!is_healthy(condition.host, *gpu)) {
     const auto why = gpu->problem.empty() ? "it has no licence" : gpu->problem;
-    return condition.is_live ? DeviceTrouble{why, true, concat(kDraDriver, "/gpu-lost")} : DeviceTrouble{why, true};
+    return condition.is_live ? DeviceFault{why, true, concat(kDraDriver, "/gpu-lost")} : DeviceFault{why, true};
   }
   for (const auto& id : {device.gpu, uuid}) {
     const auto withheld = condition.restrictions.withheld.find(id);
@@ -49,16 +49,16 @@ void add_to_offer(Listings listings, bool is_published, const DraCondition& cond
   for (auto& listing : listings) {
     const auto& device = listing.device;
     const auto uuid = device.on_demand ? made_for(device, condition.claims) : device.uuid;
-    const auto trouble = trouble_of(device, uuid, condition);
+    const auto problem = fault_of(device, uuid, condition);
     offer.catalog.devices.push_back(device);
-    if (!trouble.why.empty()) offer.catalog.withheld[device.name] = trouble.why;
-    offer.health[device.name] = trouble.is_broken ? trouble.why : "";
+    if (!problem.why.empty()) offer.catalog.withheld[device.name] = problem.why;
+    offer.health[device.name] = problem.is_broken ? problem.why : "";
     if (!listing.counter_set.is_null()) counter_set = std::exchange(listing.counter_set, {});
     // The scheduler would forget the counters that a claim's instance uses, and put others over it.
     const bool holds_counters = device.on_demand && !uuid.empty();
-    if (!is_published || (!trouble.why.empty() && !condition.has_taints && !holds_counters)) continue;
-    if (!trouble.why.empty() && condition.has_taints)
-      listing.entry["taints"].push_back({{"key", trouble.key}, {"value", trouble.value}, {"effect", "NoSchedule"}});
+    if (!is_published || (!problem.why.empty() && !condition.has_taints && !holds_counters)) continue;
+    if (!problem.why.empty() && condition.has_taints)
+      listing.entry["taints"].push_back({{"key", problem.key}, {"value", problem.value}, {"effect", "NoSchedule"}});
     const auto& degraded = condition.restrictions.degraded;
     listing.entry["attributes"]["degraded"]["bool"] = contains(degraded, device.gpu) || contains(degraded, device.uuid);
     listing.counter_set = std::exchange(counter_set, {});

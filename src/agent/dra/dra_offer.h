@@ -2,9 +2,9 @@
 
 // What health and repairs make of the devices that DRA has.
 
+#include "agent/context.h"
+#include "agent/device_plugin/resources.h"
 #include "agent/dra/dra_slices.h"
-#include "agent/resources.h"
-#include "agent/turn.h"
 
 namespace davit {
 
@@ -15,7 +15,7 @@ struct DraOffer {
 };
 
 struct DraCondition {
-  const Node& node;
+  const Host& host;
   bool is_live;
   const Claims& claims;
   const Restrictions& restrictions;

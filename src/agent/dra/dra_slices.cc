@@ -131,7 +131,7 @@ Listing list_mig(const ClaimableGpu& claimable, const Driver& driver, const MigP
 }
 
 Listings list_placements(const ClaimableGpu& claimable, const Driver& driver) {
-  auto profiles = claimable.division.profiles;
+  auto profiles = claimable.geometry.profiles;
   std::ranges::stable_sort(profiles, {},
                            [](const MigProfile& one) { return std::tuple(one.size, one.slices, one.name.size()); });
   const auto set_name = concat("gpu-", claimable.number, "-counter-set");
@@ -187,7 +187,7 @@ Listings list_gpu(const ClaimableGpu& claimable, const Driver& driver) {
   if (claimable.form == Form::kOnDemand) return list_placements(claimable, driver);
   Listings listings;
   if (claimable.form == Form::kStatic) {
-    const auto& [profiles, layout] = claimable.division;
+    const auto& [profiles, layout] = claimable.geometry;
     for (const auto& device : claimable.gpu.mig_devices) {
       const auto instance = std::ranges::find(layout, device.gpu_instance, &MigInstance::id);
       if (instance == layout.end()) continue;

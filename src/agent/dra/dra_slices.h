@@ -2,7 +2,7 @@
 
 // The node's devices as ResourceSlices. Names, attributes and counters are the incumbent's.
 
-#include "agent/dra/dra_stock.h"
+#include "agent/dra/device_inventory.h"
 #include "sharing/passthrough.h"
 
 namespace davit {

@@ -3,13 +3,15 @@
 #include <malloc.h>
 #include <poll.h>
 
-#include "cluster/backoff.h"
-#include "cluster/watch.h"
+#include "k8s/backoff.h"
+#include "k8s/paths.h"
+#include "k8s/watch.h"
 
 namespace davit {
 namespace {
 
-constexpr const char* kSlices = "/apis/resource.k8s.io/v1/resourceslices";
+namespace paths = k8s::paths;
+
 constexpr const char* kDigestKey = "davit.dev/digest";
 
 std::string digest_of(std::string_view text) { return hex(std::hash<std::string_view>()(text), 16); }
@@ -29,17 +31,17 @@ void note_gpu_numbers(const Json& slice, std::map<std::string, int>& numbers) {
 
 }  // namespace
 
-SlicePublisher::SlicePublisher(ClusterLink& cluster, const Bell& changed)
+SlicePublisher::SlicePublisher(ClusterLink& cluster, const EventFd& changed)
     : cluster_(cluster), node_(cluster.names().node), changed_(changed) {
-  work_.ring();
-  watcher_ = cluster.spawn([this](ApiClient& api, const Bell& stop) { watch(api, stop); });
-  writer_ = cluster.spawn([this](ApiClient& api, const Bell& stop) { keep_writing(api, stop); });
+  work_.notify();
+  watcher_ = cluster.spawn([this](ApiClient& api, const EventFd& stop) { watch(api, stop); });
+  writer_ = cluster.spawn([this](ApiClient& api, const EventFd& stop) { keep_writing(api, stop); });
 }
 
 void SlicePublisher::update(const std::function<void()>& change) {
   const std::lock_guard lock(mutex_);
   change();
-  work_.ring();
+  work_.notify();
 }
 
 void SlicePublisher::publish(const std::vector<Json>& specs, const DraFeatures& features) {
@@ -60,7 +62,7 @@ void SlicePublisher::abandon() {
 SlicePublisher::State SlicePublisher::state() const {
   const std::lock_guard lock(mutex_);
   auto state = state_;
-  if (state.trouble.empty()) state.trouble = watch_trouble_;
+  if (state.problem.empty()) state.problem = watch_problem_;
   return state;
 }
 
@@ -78,7 +80,7 @@ void SlicePublisher::note(const Json& slice, bool is_own_write) {
   if (is_meddled) seen.digest.clear();
 }
 
-void SlicePublisher::watch(ApiClient& api, const Bell& stop) {
+void SlicePublisher::watch(ApiClient& api, const EventFd& stop) {
   const auto relist = [&] {
     seen_.clear();
     is_listed_ = false;
@@ -88,7 +90,7 @@ void SlicePublisher::watch(ApiClient& api, const Bell& stop) {
     is_listed_ = true;
     if (state_.earlier_numbers) return;
     state_.earlier_numbers = numbers;
-    changed_.ring();
+    changed_.notify();
   };
   const auto change = [&](const Json& slice, bool is_deleted) {
     note_gpu_numbers(slice, numbers);
@@ -96,22 +98,22 @@ void SlicePublisher::watch(ApiClient& api, const Bell& stop) {
       is_deleted ? static_cast<void>(seen_.erase(string_at(slice, {"metadata", "name"}))) : note(slice, false);
     });
   };
-  const auto trouble = [&](const std::string& text) {
+  const auto problem = [&](const std::string& text) {
     const std::lock_guard lock(mutex_);
-    if (std::exchange(watch_trouble_, text) == text) return;
+    if (std::exchange(watch_problem_, text) == text) return;
     // Feature gates change only with a restart of the API server.
     must_probe_ = true;
-    work_.ring();
-    changed_.ring();
+    work_.notify();
+    changed_.notify();
   };
-  follow(api, CollectionWatch{
-                  .query = concat(kSlices, "?fieldSelector=spec.nodeName%3D", node_, ",spec.driver%3D", kDraDriver),
-                  .on_relist = [&] { update(relist); },
-                  .on_change = change,
-                  .on_listed = [&] { update(listed); },
-                  .on_trouble = trouble,
-                  .pause = [&](auto wait) { return !stop.wait(wait); },
-                  .page_size = 2});
+  run_watch(api, CollectionWatch{.query = paths::where(paths::resource_slices(),
+                                                       concat("spec.nodeName=", node_, ",spec.driver=", kDraDriver)),
+                                 .on_relist = [&] { update(relist); },
+                                 .on_change = change,
+                                 .on_listed = [&] { update(listed); },
+                                 .on_problem = problem,
+                                 .pause = [&](auto wait) { return !stop.wait(wait); },
+                                 .page_size = 2});
 }
 
 Json SlicePublisher::slice_of(const std::string& name, Json spec, int64_t generation, size_t count) const {
@@ -132,7 +134,8 @@ DraFeatures SlicePublisher::find_features(ApiClient& api) const {
                 {"name": "share", "allowMultipleAllocations": true,
                  "taints": [{"key": "davit.dev/unavailable", "effect": "NoSchedule"}]}]})");
   const auto dry_run = [&] {
-    return api.call("POST", concat(kSlices, "?dryRun=All"), slice_of(slice_name(node_, "trial"), spec, 1, 1));
+    return api.call("POST", paths::with(paths::resource_slices(), "dryRun", "All"),
+                    slice_of(slice_name(node_, "trial"), spec, 1, 1));
   };
   DraFeatures features;
   Json kept;
@@ -177,7 +180,7 @@ bool SlicePublisher::write(ApiClient& api) {
     const auto features = find_features(api);
     lock.lock();
     must_probe_ = false;
-    if (std::exchange(state_.features, features) != features) changed_.ring();
+    if (std::exchange(state_.features, features) != features) changed_.notify();
     lock.unlock();
     if (!due.empty() && wanted->features != features) return false;
   }
@@ -192,24 +195,24 @@ bool SlicePublisher::write(ApiClient& api) {
           {{"apiVersion", "v1"}, {"kind", "Node"}, {"name", node_}, {"uid", node_uid}, {"controller", true}});
     }
     if (seen.contains(name)) metadata["resourceVersion"] = concat(seen[name].version);
-    const auto written =
-        seen.contains(name) ? api.call("PUT", concat(kSlices, "/", name), slice) : api.call("POST", kSlices, slice);
+    const auto written = seen.contains(name) ? api.call("PUT", paths::object(paths::resource_slices(), name), slice)
+                                             : api.call("POST", paths::resource_slices(), slice);
     update([&] { note(written, true); });
   }
   for (const auto& [name, slice] : unwanted) {
     try {
-      api.call("DELETE", concat(kSlices, "/", name));
+      api.call("DELETE", paths::object(paths::resource_slices(), name));
     } catch (const ApiError& error) {
       if (error.status != 404) throw;
     }
     update([&, &name = name] { seen_.erase(name); });
   }
   lock.lock();
-  if (wanted && wanted == wanted_ && !std::exchange(state_.is_written, true)) changed_.ring();
+  if (wanted && wanted == wanted_ && !std::exchange(state_.is_written, true)) changed_.notify();
   return !due.empty() || !unwanted.empty();
 }
 
-void SlicePublisher::keep_writing(ApiClient& api, const Bell& stop) {
+void SlicePublisher::keep_writing(ApiClient& api, const EventFd& stop) {
   using namespace std::chrono_literals;
   Backoff backoff;
   int streak = 0;
@@ -225,7 +228,7 @@ void SlicePublisher::keep_writing(ApiClient& api, const Bell& stop) {
       backoff.reset();
       streak = 0;
     }
-    std::string trouble;
+    std::string problem;
     int status = 0;
     try {
       if (write(api)) {
@@ -237,14 +240,14 @@ void SlicePublisher::keep_writing(ApiClient& api, const Bell& stop) {
     } catch (const Error& error) {
       status = api_status(error);
       // A conflict only means that the watch is about to bring news.
-      if (status != 409) trouble = one_line(error);
+      if (status != 409) problem = one_line(error);
       wait = status == 409 && ++streak <= 60 ? 100ms : backoff.next(retry_after(error));
       last_write = now;
-      work_.ring();
+      work_.notify();
     }
     const std::lock_guard lock(mutex_);
     state_.is_refused = status == 403 || status == 404;
-    if (std::exchange(state_.trouble, trouble) != trouble) changed_.ring();
+    if (std::exchange(state_.problem, problem) != problem) changed_.notify();
   }
 }
 

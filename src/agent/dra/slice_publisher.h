@@ -13,13 +13,13 @@ class SlicePublisher {
     std::optional<DraFeatures> features;
     bool is_written = false;  ///< whether the cluster has what was last published
     bool is_refused = false;  ///< whether the agent may not, or the cluster has no DRA
-    std::string trouble;
+    std::string problem;
     /// The N of gpu-N for each GPU in the slices that an earlier agent left; nothing until they have been read.
     std::optional<std::map<std::string, int>> earlier_numbers;
   };
 
-  /// Rings `changed` when the state changes.
-  SlicePublisher(ClusterLink& cluster, const Bell& changed);
+  /// Sets `changed` when the state changes.
+  SlicePublisher(ClusterLink& cluster, const EventFd& changed);
 
   /// The slices are left alone until the first call. They are written only while the cluster has those features, as one
   /// that lost its counters would let instances overlap.
@@ -43,8 +43,8 @@ class SlicePublisher {
     std::string digest;  ///< empty if somebody else has changed it
   };
 
-  void watch(ApiClient& api, const Bell& stop);
-  void keep_writing(ApiClient& api, const Bell& stop);
+  void watch(ApiClient& api, const EventFd& stop);
+  void keep_writing(ApiClient& api, const EventFd& stop);
   /// Returns whether it had to write.
   bool write(ApiClient& api);
   void note(const Json& slice, bool is_own_write);
@@ -54,8 +54,8 @@ class SlicePublisher {
 
   ClusterLink& cluster_;
   const std::string node_;
-  const Bell& changed_;
-  Bell work_;
+  const EventFd& changed_;
+  EventFd work_;
 
   mutable std::mutex mutex_;
   State state_;
@@ -63,7 +63,7 @@ class SlicePublisher {
   std::map<std::string, Seen> seen_;
   bool is_listed_ = false;
   bool must_probe_ = true;
-  std::string watch_trouble_;
+  std::string watch_problem_;
   std::jthread watcher_;
   std::jthread writer_;
 };

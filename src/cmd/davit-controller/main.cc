@@ -1,18 +1,32 @@
 #include <nss.h>
+#include <unistd.h>
 
 #include <csignal>
 
+#include "base/command.h"
 #include "base/error.h"
 #include "controller/controller.h"
+#include "k8s/paths.h"
 
 namespace davit {
 namespace {
 
+std::string object_name(const Arguments& arguments, const std::string& flag, const std::string& fallback) {
+  auto name = arguments.value(flag, fallback);
+  if (k8s::is_name(name)) return name;
+  throw BadInput(concat("--", flag, " cannot be ", quote(name)), "use lower-case letters, digits and dashes");
+}
+
 int control(const Arguments& arguments) {
-  static const Bell kStop;
-  for (const int number : {SIGTERM, SIGINT}) std::signal(number, [](int) { kStop.ring(); });
+  char host[256] = {};
+  ::gethostname(host, sizeof host - 1);
+  const ControllerOptions options{object_name(arguments, "namespace", "default"),
+                                  object_name(arguments, "name", "davit-controller"),
+                                  arguments.value("identity", concat(host, "-", ::getpid()))};
+  static const EventFd kStop;
+  for (const int number : {SIGTERM, SIGINT}) std::signal(number, [](int) { kStop.notify(); });
   std::signal(SIGPIPE, SIG_IGN);
-  run_controller(arguments, kStop);
+  run_controller(options, kStop);
   return 0;
 }
 
@@ -23,11 +37,14 @@ int main(int argc, char** argv) {
   // A static program cannot load the host's other resolvers.
   __nss_configure_lookup("hosts", "files dns");
   try {
-    return davit::dispatch({.name = "davit-controller",
-                            .summary = "Repair GPU nodes and roll drivers out, within a budget",
-                            .flags = davit::controller_flags(),
-                            .run = davit::control},
-                           {argv + std::min(argc, 1), argv + argc});
+    return davit::dispatch(
+        {.name = "davit-controller",
+         .summary = "Repair GPU nodes and roll drivers out, within a budget",
+         .flags = {{"namespace", "NAME", "of its ConfigMap and its Lease", "POD_NAMESPACE"},
+                   {"name", "NAME", "of both; davit-controller by default"},
+                   {"identity", "TEXT", "what it is called in the Lease; no two may be called the same", "POD_NAME"}},
+         .run = davit::control},
+        {argv + std::min(argc, 1), argv + argc});
   } catch (const std::exception& error) {
     return davit::report("davit-controller", error);
   }

@@ -11,15 +11,15 @@ namespace davit {
 namespace {
 
 struct Signals {
-  Bell stop;
-  Bell reload;
+  EventFd stop;
+  EventFd reload;
 };
 
 /// Handlers and not a mask or SIG_IGN, which children would inherit.
 const Signals& signals() {
   static const Signals kSignals;
-  for (const int number : {SIGTERM, SIGINT}) std::signal(number, [](int) { kSignals.stop.ring(); });
-  std::signal(SIGHUP, [](int) { kSignals.reload.ring(); });
+  for (const int number : {SIGTERM, SIGINT}) std::signal(number, [](int) { kSignals.stop.notify(); });
+  std::signal(SIGHUP, [](int) { kSignals.reload.notify(); });
   std::signal(SIGPIPE, [](int) {});
   return kSignals;
 }

@@ -1,7 +1,7 @@
 // The only program that loads NVIDIA's libraries. It prints one JSON object a line, so that its parent keeps what was
 // said before a hang or a crash. It uses nothing of the C++ runtime, so that it needs only an old libc.
 
-#include "cmd/davit-nvml/nvml.h"
+#include "nvml/nvml.h"
 
 using namespace davit::nvml;
 

@@ -14,7 +14,7 @@
 #include <ctime>
 #include <initializer_list>
 
-#include "cmd/davit-probe/probe.h"
+#include "probe/probe.h"
 
 namespace davit::probe {
 namespace {
@@ -47,8 +47,8 @@ bool wait_for(pid_t child, unsigned seconds, const sigset_t& signals, int& statu
   while (waitpid(child, &status, WNOHANG) == 0) {
     const long left = deadline - milliseconds_now();
     if (left <= 0) return false;
-    const timespec patience{left / 1000, left % 1000 * 1'000'000};
-    if (const int number = sigtimedwait(&signals, nullptr, &patience); number == SIGTERM || number == SIGINT)
+    const timespec timeout{left / 1000, left % 1000 * 1'000'000};
+    if (const int number = sigtimedwait(&signals, nullptr, &timeout); number == SIGTERM || number == SIGINT)
       _exit(128 + number);
   }
   return true;

@@ -66,12 +66,12 @@ int generate(const Arguments& arguments) {
   const auto settings = settings_from(arguments);
   const auto options = options_from(arguments);
 
-  const auto host = refresh_host(settings);
-  warn(host.warnings);
-  for (const auto& failure : host.failures) {
+  const auto refreshed = refresh_host(settings);
+  warn(refreshed.warnings);
+  for (const auto& failure : refreshed.failures) {
     if (::geteuid() == 0) warn({"each driver file is mounted on its own: " + one_line(failure)});
   }
-  const auto spec = make_cdi_spec(host.node, options, settings);
+  const auto spec = make_cdi_spec(refreshed.host, options, settings);
   if (output.empty() || output == "-" || output == "/dev/stdout") {
     print(format == "json" ? pretty(spec) : to_yaml(spec));
     return 0;

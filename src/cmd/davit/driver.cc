@@ -1,47 +1,14 @@
-#include "cluster/query.h"
 #include "cmd/davit/commands.h"
 #include "image/driver_check.h"
-#include "image/report.h"
-#include "upkeep/rollout_status.h"
+#include "maintenance/query.h"
+#include "maintenance/rollout_status.h"
 
 namespace davit {
 namespace {
 
-void for_each_object(const std::string& query, const std::function<void(const Json&)>& use) {
-  std::string rest;
-  do {
-    const auto page = query_cluster(concat(query, "&limit=250&continue=", rest));
-    for (const auto& item : at(page, {"items"})) use(item);
-    rest = string_at(page, {"metadata", "continue"});
-  } while (!rest.empty());
-}
-
-/// Anyone may label a ConfigMap in a namespace of their own, so of several none is taken.
-UpkeepConfig find_upkeep_config(const Arguments& arguments) {
-  const auto scope = arguments.has("namespace") ? "/namespaces/" + arguments.value("namespace") : "";
-  std::map<std::string, Json> found;
-  for_each_object(
-      concat("/api/v1", scope,
-             "/configmaps?labelSelector=app.kubernetes.io/name%3Ddavit,app.kubernetes.io/component%3Dcontroller"),
-      [&](const Json& map) {
-        found[string_at(map, {"metadata", "namespace"})] = at(map, {"data"});
-      });
-  if (found.empty()) {
-    throw Error(concat("davit-controller is not installed", scope.empty() ? "" : " in that namespace"),
-                "set driver.version or repair.enabled in the chart");
-  }
-  if (found.size() > 1) throw BadInput("several namespaces have a davit-controller", "choose one with --namespace");
-  return read_controller_config(found.begin()->second);
-}
-
 int show_rollout(const Arguments& arguments) {
-  const auto config = find_upkeep_config(arguments);
-  const auto keys = config.selector_keys();
-  std::vector<UpkeepNode> nodes;
-  for_each_object("/api/v1/nodes?", [&](const Json& object) {
-    if (auto node = read_upkeep_node(object, keys); node.matters()) nodes.push_back(std::move(node));
-  });
-  const auto progress = rollout_status(nodes, config, std::time(nullptr));
+  const auto config = fetch_maintenance_config(arguments.value("namespace"));
+  const auto progress = rollout_status(fetch_maintenance_nodes(config), config, std::time(nullptr));
   Json report = {{"paused", config.paused}, {"dry_run", config.dry_run}, {"nodes", Json::array()}};
   std::vector<Strings> rows = {{"NODE", "POOL", "DRIVER", "WANTED", "STATE", "SINCE", "DETAIL"}};
   std::map<std::string, int> counts;
@@ -64,41 +31,13 @@ int show_rollout(const Arguments& arguments) {
   return std::ranges::any_of(progress, &NodeProgress::needs_person) ? 1 : 0;
 }
 
-DriverCheck::Reader image_reader(const Arguments& arguments) {
-  std::map<std::string, std::string> sources;
-  for (const auto& pair : arguments.values("image")) {
-    const auto [name, source] = cut(pair, "=");
-    if (source.empty())
-      throw BadInput(concat(quote(pair), " is not NAME=SOURCE"), "for example: --image app:1=app.tar");
-    sources[full_reference(name)] = source;
-  }
-  return [sources, fetches = arguments.is_on("inspect")](const DriverCheck::Source& source) {
-    const auto& [name, digest, architecture] = source;
-    const auto given = sources.find(full_reference(name));
-    if (given == sources.end() && !fetches) return std::optional<Image>();
-    // With the prefix, a pod cannot name a file of this machine.
-    const auto remote = concat("docker://", digest.empty() ? name : concat(cut(name, "@").first, "@", digest));
-    return std::optional(
-        read_image_showing_progress(given == sources.end() ? remote : given->second, {{}, architecture, {}}));
-  };
-}
-
 int check_driver(const Arguments& arguments) {
   if (arguments.operands.size() != 1) throw BadInput("one version is needed", "run: davit driver check 570.172.08");
   DriverCheck check(arguments.operands[0]);
-  const auto reader = image_reader(arguments);
-  const bool has_pool = arguments.has("pool");
-  const auto config = has_pool ? find_upkeep_config(arguments) : UpkeepConfig();
-  if (has_pool && std::ranges::find(config.pools, arguments.value("pool"), &DriverPool::name) == config.pools.end()) {
-    throw BadInput(concat("there is no pool called ", quote(arguments.value("pool"))), "see: davit driver status");
-  }
-  const auto keys = config.selector_keys();
-  for_each_object("/api/v1/nodes?", [&](const Json& object) {
-    const auto* pool = config.pool_of(read_upkeep_node(object, keys).labels);
-    if (has_pool && (!pool || pool->name != arguments.value("pool"))) return;
-    for (const auto& node : cluster_nodes(object)) check.add_node(node);
-  });
-  for_each_object("/api/v1/pods?fieldSelector=status.phase%3DRunning", [&](const Json& pod) { check.add_pod(pod); });
+  const auto reader = image_reader(arguments.values("image"), arguments.is_on("inspect"));
+  check.add_cluster(arguments.has("pool")
+                        ? pool_filter(fetch_maintenance_config(arguments.value("namespace")), arguments.value("pool"))
+                        : nullptr);
 
   const auto findings = check.findings(reader);
   const auto has = [&](const char* id) { return std::ranges::find(findings, id, &Finding::id) != findings.end(); };

@@ -9,7 +9,7 @@ namespace {
 
 Json or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
 
-Json as_json(const Node& node, const Gpu& gpu) {
+Json as_json(const Host& host, const Gpu& gpu) {
   auto migs = Json::array();
   for (const auto& mig : gpu.mig_devices) {
     migs.push_back({{"index", mig.index},
@@ -20,10 +20,10 @@ Json as_json(const Node& node, const Gpu& gpu) {
                     {"memory_bytes", mig.memory_bytes}});
   }
   Strings nodes;
-  for (const auto& device : node.devices) {
+  for (const auto& device : host.devices) {
     if (!device.owner.empty() && device.owner == gpu.pci_bus_id) nodes.push_back(device.path);
   }
-  const auto* rdma = nearest_rdma_card(node, gpu);
+  const auto* rdma = nearest_rdma_card(host, gpu);
   return {{"index", gpu.index},
           {"uuid", or_null(gpu.uuid)},
           {"name", or_null(gpu.name)},
@@ -44,16 +44,16 @@ Json as_json(const Node& node, const Gpu& gpu) {
           {"problem", or_null(gpu.problem)}};
 }
 
-Json as_json(const Node& node) {
+Json as_json(const Host& host) {
   constexpr const char* kPlatforms[] = {"linux", "wsl", "tegra"};
-  const auto& driver = node.driver;
+  const auto& driver = host.driver;
   auto gpus = Json::array();
-  for (const auto& gpu : node.gpus) gpus.push_back(as_json(node, gpu));
+  for (const auto& gpu : host.gpus) gpus.push_back(as_json(host, gpu));
   auto devices = Json::array();
-  for (const auto& device : node.devices) {
+  for (const auto& device : host.devices) {
     devices.push_back({{"path", device.path}, {"major", device.major}, {"minor", device.minor}});
   }
-  return {{"platform", kPlatforms[static_cast<int>(node.platform)]},
+  return {{"platform", kPlatforms[static_cast<int>(host.platform)]},
           {"driver",
            {{"version", or_null(driver.version)},
             {"open_module", driver.open_module},
@@ -62,23 +62,23 @@ Json as_json(const Node& node) {
             {"store", or_null(driver.store)}}},
           {"gpus", gpus},
           {"device_nodes", devices},
-          {"imex_channel_count", node.imex_channel_count},
-          {"warnings", node.warnings}};
+          {"imex_channel_count", host.imex_channel_count},
+          {"warnings", host.warnings}};
 }
 
 std::string mebibytes(std::optional<uint64_t> bytes) { return bytes ? concat(*bytes >> 20, " MiB") : "-"; }
 std::string or_dash(std::optional<int> number) { return number ? concat(*number) : "-"; }
 std::string or_dash(const std::string& text) { return text.empty() ? "-" : text; }
 
-std::string as_text(const Node& node) {
-  const auto& driver = node.driver;
+std::string as_text(const Host& host) {
+  const auto& driver = host.driver;
   auto text = concat("driver ", or_dash(driver.version), driver.open_module == true ? " (open module)" : "", ", CUDA ",
                      driver.cuda_version.value_or("unknown"), "\n");
   if (!driver.installed_versions.empty() && !contains(driver.installed_versions, driver.version)) {
     text += concat("driver ", driver.installed_versions.back(), " is installed and takes over at the next reboot\n");
   }
   std::vector<Strings> rows = {{"GPU", "NAME", "MEMORY", "CC", "MINOR", "PCI", "NUMA", "UUID"}};
-  for (const auto& gpu : node.gpus) {
+  for (const auto& gpu : host.gpus) {
     rows.push_back({concat(gpu.index), or_dash(gpu.name), mebibytes(gpu.memory_bytes),
                     gpu.compute_capability.value_or("-"), or_dash(gpu.minor), or_dash(gpu.pci_bus_id),
                     or_dash(gpu.place.numa_node), or_dash(gpu.uuid)});
@@ -88,7 +88,7 @@ std::string as_text(const Node& node) {
     }
   }
   text += "\n" + table(rows);
-  for (const auto& gpu : node.gpus) {
+  for (const auto& gpu : host.gpus) {
     if (!gpu.problem.empty()) text += concat("GPU ", gpu.index, " cannot be used: ", printable(gpu.problem), "\n");
     if (gpu.licensed == false) text += concat("GPU ", gpu.index, " is a vGPU with no licence; check nvidia-gridd\n");
   }
@@ -96,9 +96,9 @@ std::string as_text(const Node& node) {
 }
 
 int gpus(const Arguments& arguments) {
-  const auto node = discover(load_settings(), Freshness::kFresh);
-  print(arguments.is_on("json") ? pretty(as_json(node)) : as_text(node));
-  warn(node.warnings);
+  const auto host = discover(load_settings(), Freshness::kFresh);
+  print(arguments.is_on("json") ? pretty(as_json(host)) : as_text(host));
+  warn(host.warnings);
   return 0;
 }
 

@@ -1,60 +1,15 @@
 #include "cmd/davit/commands.h"
-#include "host/discover.h"
 #include "image/report.h"
+#include "image/target_choice.h"
 
 namespace davit {
 namespace {
 
-using NamedTargets = std::vector<std::pair<std::string, Target>>;
-
-NamedTargets cluster_targets(const Arguments& arguments, Findings& findings) {
-  NamedTargets targets;
-  Strings unlabelled;
-  for (const auto& node : read_cluster(arguments.value("nodes"))) {
-    if (node.target) targets.emplace_back(node.name, *node.target);
-    const bool has_gpus = node.target || parse_number(string_at(node.allocatable, {"nvidia.com/gpu"})) > 0;
-    if (has_gpus && (!node.target || !node.target->sm || node.target->cuda.empty())) unlabelled.push_back(node.name);
-  }
-  constexpr const char* kRemedy = "install davit's chart, or NVIDIA's GPU Feature Discovery";
-  if (!unlabelled.empty()) {
-    findings.push_back({"target-unknown", Severity::kWarning, "some GPU nodes lack the labels to judge them by",
-                        kRemedy, first_few(unlabelled)});
-  }
-  if (targets.empty()) throw BadInput("no node has labels that describe a GPU", kRemedy);
-  return targets;
-}
-
-/// This host's GPUs, with what the flags say in place of what they have.
-NamedTargets local_targets(const Arguments& arguments, Findings& findings) {
-  const bool names_gpu = arguments.has("gpu") || arguments.has("compute-capability");
-  std::vector<Target> kinds;
-  Strings why_none;
-  try {
-    if (!names_gpu || !arguments.has("driver")) kinds = targets_of(discover(load_settings(), Freshness::kRecent));
-  } catch (const Error& error) {
-    why_none = {error.what()};
-  }
-  if (kinds.empty()) kinds.emplace_back();
-  NamedTargets targets;
-  for (auto& target : kinds) {
-    if (names_gpu) target = {target.driver, target.cuda, {}, 0, {}, {}, target.user_space};
-    if (arguments.has("driver")) target.set_driver(arguments.value("driver"));
-    if (arguments.has("gpu")) target.set_gpu(arguments.value("gpu"));
-    if (arguments.has("compute-capability")) target.set_compute_capability(arguments.value("compute-capability"));
-    if (arguments.has("arch")) target.architecture = arguments.value("arch");
-    targets.emplace_back("", target);
-  }
-  if (const auto& target = kinds[0]; target.cuda.empty() || !target.sm) {
-    findings.push_back({"target-unknown", Severity::kWarning,
-                        concat("the image was not held against ",
-                               target.sm             ? "a driver"
-                               : target.cuda.empty() ? "a driver or a GPU"
-                                                     : "a GPU",
-                               ", as this host shows none"),
-                        "describe the node with --driver and --gpu or --compute-capability, or use --cluster",
-                        why_none});
-  }
-  return targets;
+TargetOverrides overrides_from(const Arguments& arguments) {
+  const auto given = [&](const char* flag) {
+    return arguments.has(flag) ? std::optional(arguments.value(flag)) : std::nullopt;
+  };
+  return {given("driver"), given("gpu"), given("compute-capability"), given("arch")};
 }
 
 int inspect_image(const Arguments& arguments) {
@@ -65,7 +20,8 @@ int inspect_image(const Arguments& arguments) {
                    "give either the cluster, or --driver and the GPU");
   }
   Findings findings;
-  const auto targets = on_cluster ? cluster_targets(arguments, findings) : local_targets(arguments, findings);
+  const auto targets = on_cluster ? cluster_targets(read_cluster(arguments.value("nodes")), findings)
+                                  : local_targets(overrides_from(arguments), findings);
   const auto image =
       read_image_showing_progress(arguments.operands[0], {arguments.value("tag"), arguments.value("arch"), {}});
   const Contents contents(image);

@@ -10,7 +10,7 @@
 namespace davit {
 namespace {
 
-Json division_json(const MigGpu& gpu) {
+Json geometry_json(const MigGpu& gpu) {
   Json entry = {{"index", gpu.gpu->index},    {"uuid", gpu.gpu->uuid},      {"name", gpu.gpu->name},
                 {"mig_capable", gpu.capable}, {"mig_enabled", gpu.enabled}, {"mig_enabled_after_reset", gpu.pending},
                 {"profiles", Json::array()},  {"instances", Json::array()}};
@@ -28,7 +28,7 @@ Json division_json(const MigGpu& gpu) {
   return entry;
 }
 
-std::string division_text(const MigGpu& gpu) {
+std::string geometry_text(const MigGpu& gpu) {
   const auto* mode = !gpu.capable ? "no MIG" : gpu.enabled ? "MIG on" : "MIG off";
   const auto text = concat("GPU ", gpu.gpu->index, "  ", printable(gpu.gpu->name), "  ", mode,
                            gpu.pending != gpu.enabled ? ", until it is reset\n" : "\n");
@@ -46,12 +46,12 @@ std::string division_text(const MigGpu& gpu) {
 
 int show_mig(const Arguments& arguments) {
   const auto settings = load_settings();
-  const auto node = discover(settings, Freshness::kFresh);
+  const auto host = discover(settings, Freshness::kFresh);
   auto gpus = Json::array();
   std::string text;
-  for (const auto& gpu : read_mig(node, settings)) {
-    gpus.push_back(division_json(gpu));
-    text += division_text(gpu);
+  for (const auto& gpu : read_mig(host, settings)) {
+    gpus.push_back(geometry_json(gpu));
+    text += geometry_text(gpu);
   }
   print(arguments.is_on("json") ? pretty({{"gpus", gpus}}) : text);
   return 0;
@@ -59,9 +59,9 @@ int show_mig(const Arguments& arguments) {
 
 int export_layout(const Arguments& arguments) {
   const auto settings = load_settings();
-  const auto node = discover(settings, Freshness::kFresh);
+  const auto host = discover(settings, Freshness::kFresh);
   Json file = {{"version", "v1"}};
-  file["mig-configs"][arguments.value("config-label", "current")] = export_mig(read_mig(node, settings));
+  file["mig-configs"][arguments.value("config-label", "current")] = export_mig(read_mig(host, settings));
   print(arguments.is_on("json") ? pretty(file) : to_yaml(file));
   return 0;
 }

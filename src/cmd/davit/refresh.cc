@@ -36,12 +36,12 @@ int run_refresh(const Arguments& arguments) {
   }
   auto result = refresh(settings);
   result.failures.insert(result.failures.end(), mig_failures.begin(), mig_failures.end());
-  const auto& driver = result.node.driver;
+  const auto& driver = result.host.driver;
   if (arguments.is_on("json")) {
     Strings failures;
     for (const auto& failure : result.failures) failures.push_back(one_line(failure));
     print(pretty({{"driver_version", driver.version},
-                  {"gpu_count", result.node.gpus.size()},
+                  {"gpu_count", result.host.gpus.size()},
                   {"store", driver.store.empty() ? Json() : Json(driver.store)},
                   {"files_linked", result.store.linked},
                   {"files_copied", result.store.copied},
@@ -51,7 +51,7 @@ int run_refresh(const Arguments& arguments) {
                   {"warnings", result.warnings},
                   {"failures", failures}}));
   } else {
-    std::vector<Strings> rows = {{"driver", driver.version}, {"GPUs", concat(result.node.gpus.size())}};
+    std::vector<Strings> rows = {{"driver", driver.version}, {"GPUs", concat(result.host.gpus.size())}};
     if (!driver.store.empty()) {
       rows.push_back({"store", concat(driver.store, " (", result.store.linked, " files linked, ", result.store.copied,
                                       " copied)")});

@@ -1,5 +1,3 @@
-#include "health/reset.h"
-
 #include "cmd/davit/commands.h"
 #include "health/checkup.h"
 #include "host/discover.h"
@@ -8,36 +6,16 @@
 namespace davit {
 namespace {
 
-Strings uuids_to_reset(const Node& node, const std::vector<const Gpu*>& named) {
-  Strings uuids;
-  for (const auto* gpu : named) {
-    const auto group = reset_group(node, *gpu);
-    if (group.empty()) {
-      throw Error(concat("GPU ", gpu->index, " cannot be reset: ",
-                         gpu->problem.empty() ? "that needs nvidia-smi, and a whole card on Linux" : gpu->problem),
-                  "reboot the host");
-    }
-    Strings indices;
-    for (const auto* member : gpus_named(node, group)) indices.push_back(concat(member->index));
-    if (std::ranges::any_of(gpus_named(node, group), [&](const Gpu* member) { return !contains(named, member); })) {
-      throw Error(concat("GPU ", gpu->index, " can only be reset together with those that NVLink joins it to"),
-                  "run: davit reset " + join(indices, " "));
-    }
-    uuids.push_back(gpu->uuid);
-  }
-  return uuids;
-}
-
 int reset_named(const Arguments& arguments) {
   if (arguments.operands.empty()) throw BadInput("a GPU is needed", "give its index or UUID, or all");
   const auto settings = load_settings();
-  const auto node = discover(settings, Freshness::kFresh);
-  const auto named = gpus_named(node, arguments.operands);
-  const auto uuids = uuids_to_reset(node, named);
+  const auto host = discover(settings, Freshness::kFresh);
+  const auto named = gpus_named(host, arguments.operands);
+  const auto uuids = uuids_to_reset(host, named);
   const auto level = arguments.is_on("no-validate")
                          ? std::nullopt
                          : std::optional(arguments.is_on("long") ? Thoroughness::kLong : Thoroughness::kQuick);
-  const auto validation = reset_and_return(node, uuids, level, settings,
+  const auto validation = reset_and_return(host, uuids, level, settings,
                                            [](const std::string& text) { std::fprintf(stderr, "%s\n", text.c_str()); });
   // MIG devices that were made again have other nodes.
   if (std::ranges::any_of(named, [](const Gpu* gpu) { return !gpu->mig_devices.empty(); })) {

@@ -1,8 +1,7 @@
 #include "base/file.h"
 #include "base/process.h"
 #include "cmd/davit/commands.h"
-#include "cmd/davit/engine_report.h"
-#include "inject/refresh.h"
+#include "engines/installation.h"
 
 namespace davit {
 namespace {
@@ -18,38 +17,15 @@ int run_undo(const Arguments& arguments) {
     throw BadInput("--undo takes back every change to an engine", "leave out --set-as-default and --config");
   }
   const auto settings = load_settings().checked();
-  auto engines = named_engines(arguments);
-  if (engines.empty()) {
-    engines = known_engines();
-    engines.push_back(oci_hook_engine());
-  }
-  EngineReport report(arguments);
-  for (const auto& engine : engines) {
-    const auto undo = [&] { return undo_engine(engine, settings, arguments.is_on("dry-run")); };
-    report.add(engine, undo, !arguments.operands.empty() || is_installed(engine, settings));
-  }
+  EngineReport report(arguments.is_on("json"), arguments.is_on("dry-run"));
+  undo_setup(named_engines(arguments), settings, report);
   return report.finish();
-}
-
-/// Images and fresh nodes are set up before their driver is there, so nothing here is a failure.
-void refresh_if_possible(const Settings& settings, EngineReport& report) {
-  try {
-    const auto result = refresh(settings);
-    report.note(concat("driver ", result.node.driver.version, ", GPUs: ", result.node.gpus.size()));
-    for (const auto& spec : result.specs) report.note("CDI spec: " + spec);
-    for (const auto& warning : result.warnings) report.note("warning: " + warning);
-    for (const auto& failure : result.failures) report.note("warning: " + one_line(failure));
-  } catch (const Error& error) {
-    report.note("warning: " + one_line(error));
-    report.note("once the driver is loaded, run: davit refresh");
-  }
 }
 
 int run_setup(const Arguments& arguments) {
   if (arguments.is_on("undo")) return run_undo(arguments);
   const auto settings = load_settings().checked();
-  const bool dry_run = arguments.is_on("dry-run");
-  auto engines = named_engines(arguments);
+  const auto engines = named_engines(arguments);
   EngineRequest request{.handlers = davit_handlers(parent_of(own_program())),
                         .set_default = arguments.is_on("set-as-default"),
                         .keep_existing = arguments.is_on("keep-existing"),
@@ -62,21 +38,8 @@ int run_setup(const Arguments& arguments) {
       throw BadInput("--config is one engine's file", "name it: davit setup docker --config FILE");
     request.config = absolute(arguments.value("config"));
   }
-  for (const auto& handler : request.handlers) {
-    if (!exists(handler.program)) throw Error(handler.program + " is missing", "install all of davit's programs");
-  }
-  if (request.found_by_search) {
-    engines = known_engines();
-    std::erase_if(engines, [&](const Engine& engine) { return !is_installed(engine, settings); });
-  }
-
-  EngineReport report(arguments);
-  if (engines.empty()) report.note("no container engine was found; name one to set it up ahead: davit setup docker");
-  if (!dry_run && !request.keep_existing) refresh_if_possible(settings, report);
-  for (const auto& engine : engines) {
-    const auto configure = [&] { return configure_engine(engine, request, settings, dry_run); };
-    report.add(engine, configure, true);
-  }
+  EngineReport report(arguments.is_on("json"), arguments.is_on("dry-run"));
+  set_up_engines(engines, request, settings, report);
   return report.finish();
 }
 

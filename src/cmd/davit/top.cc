@@ -1,7 +1,7 @@
-#include "usage/top.h"
+#include "top/top.h"
 
 #include "cmd/davit/commands.h"
-#include "usage/sources.h"
+#include "top/sources.h"
 
 namespace davit {
 namespace {

@@ -14,17 +14,17 @@ NODE  two host bridges of one NUMA node
 SYS   the link between NUMA nodes
 )";
 
-Json topology_json(const Node& node) {
+Json topology_json(const Host& host) {
   auto gpus = Json::array();
-  for (const auto& gpu : node.gpus) {
+  for (const auto& gpu : host.gpus) {
     auto peers = Json::array();
-    for (const auto& peer : node.gpus) {
+    for (const auto& peer : host.gpus) {
       if (&peer == &gpu) continue;
       peers.push_back({{"index", peer.index},
                        {"nvlinks", nvlinks_between(gpu, peer)},
                        {"pcie", abbreviation(pci_path(gpu.place, peer.place))}});
     }
-    const auto* rdma = nearest_rdma_card(node, gpu);
+    const auto* rdma = nearest_rdma_card(host, gpu);
     gpus.push_back(
         {{"index", gpu.index},
          {"uuid", gpu.uuid},
@@ -37,18 +37,18 @@ Json topology_json(const Node& node) {
   return {{"gpus", gpus}};
 }
 
-std::string topology_text(const Node& node) {
+std::string topology_text(const Host& host) {
   std::vector<Strings> rows = {{""}};
-  for (const auto& gpu : node.gpus) {
+  for (const auto& gpu : host.gpus) {
     rows[0].push_back(concat("GPU", gpu.index));
     auto& row = rows.emplace_back(Strings{rows[0].back()});
-    for (const auto& peer : node.gpus) {
+    for (const auto& peer : host.gpus) {
       const int nvlinks = nvlinks_between(gpu, peer);
       row.emplace_back(&peer == &gpu ? "X"
                        : nvlinks     ? concat("NV", nvlinks)
                                      : abbreviation(pci_path(gpu.place, peer.place)));
     }
-    const auto* rdma = nearest_rdma_card(node, gpu);
+    const auto* rdma = nearest_rdma_card(host, gpu);
     row.push_back(gpu.place.numa_node ? concat(*gpu.place.numa_node) : "-");
     row.push_back(rdma ? concat(rdma->name, " (", abbreviation(pci_path(gpu.place, rdma->place)), ")") : "-");
   }
@@ -57,9 +57,9 @@ std::string topology_text(const Node& node) {
 }
 
 int topo(const Arguments& arguments) {
-  const auto node = discover(load_settings(), Freshness::kFresh);
-  print(arguments.is_on("json") ? pretty(topology_json(node)) : topology_text(node));
-  warn(node.warnings);
+  const auto host = discover(load_settings(), Freshness::kFresh);
+  print(arguments.is_on("json") ? pretty(topology_json(host)) : topology_text(host));
+  warn(host.warnings);
   return 0;
 }
 

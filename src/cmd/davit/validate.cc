@@ -1,7 +1,6 @@
 #include "cmd/davit/commands.h"
 #include "health/checkup.h"
 #include "host/discover.h"
-#include "host/processes.h"
 
 namespace davit {
 namespace {
@@ -12,17 +11,6 @@ std::optional<std::chrono::milliseconds> load_time_of(const Arguments& arguments
   if (!seconds || *seconds < 1 || *seconds > 86'400)
     throw BadInput("--seconds needs a number from 1 to 86400", "correct it");
   return std::chrono::seconds(*seconds);
-}
-
-/// Empty if it is idle, or if that cannot be told, as the test will then say more.
-std::string user_of(const Node& node, const Gpu& gpu, const Settings& settings) {
-  if (!gpu.problem.empty()) return {};
-  try {
-    const auto processes = read_activity(node, {gpu.uuid}, settings).at(0).processes;
-    return processes.empty() ? "" : process_label(processes[0].pid);
-  } catch (const Error&) {
-    return {};
-  }
 }
 
 std::string validation_text(const Json& details) {
@@ -51,27 +39,25 @@ std::string validation_text(const Json& details) {
 int validate_named(const Arguments& arguments) {
   const auto load_time = load_time_of(arguments);
   const auto settings = load_settings();
-  const auto node = discover(settings, Freshness::kFresh);
+  const auto host = discover(settings, Freshness::kFresh);
   Strings uuids;
   auto skipped = Json::array();
-  for (const auto* gpu : gpus_named(node, arguments.operands.empty() ? Strings{"all"} : arguments.operands)) {
-    const auto user = arguments.is_on("force") ? "" : user_of(node, *gpu, settings);
-    const bool is_empty = gpu->mig_enabled == true && gpu->mig_devices.empty();
-    if (user.empty() && !is_empty) {
+  for (const auto* gpu : gpus_named(host, arguments.operands.empty() ? Strings{"all"} : arguments.operands)) {
+    const auto obstacle = obstacle_to_validation(host, *gpu, arguments.is_on("force"), settings);
+    if (!obstacle) {
       uuids.push_back(gpu->uuid);
       continue;
     }
-    const auto why = is_empty ? "it is in MIG mode with no instance" : user + " uses it";
+    const std::string why = obstacle->what();
     if (!arguments.operands.empty())
-      throw Error(concat("GPU ", gpu->index, " is not tested, as ", why),
-                  is_empty ? "make some with: davit mig apply" : "end that work, or add --force");
+      throw Error(concat("GPU ", gpu->index, " is not tested, as ", why), obstacle->remedy());
     warn({concat("GPU ", gpu->index, " is left out, as ", why)});
     skipped.push_back({{"index", gpu->index}, {"uuid", gpu->uuid}, {"reason", why}});
   }
   if (uuids.empty()) throw Error("no GPU is free to be tested", "end their work, or add --force");
   const auto level = arguments.is_on("long") ? Thoroughness::kLong : Thoroughness::kQuick;
   const auto result = validate(
-      node, uuids, level, settings, [](const std::string& text) { std::fprintf(stderr, "%s\n", text.c_str()); },
+      host, uuids, level, settings, [](const std::string& text) { std::fprintf(stderr, "%s\n", text.c_str()); },
       load_time);
   print(arguments.is_on("json")
             ? pretty({{"passed", result.failures.empty()}, {"devices", result.details}, {"skipped", skipped}})

@@ -18,16 +18,16 @@ std::string format(const Strings& labels, const std::vector<Strings>& rows, bool
 }
 
 int info(const Arguments& arguments) {
-  const auto node = discover(cli_settings(arguments), Freshness::kCached);
+  const auto host = discover(cli_settings(arguments), Freshness::kCached);
   std::vector<Strings> gpus;
-  gpus.reserve(node.gpus.size());
-  for (const auto& gpu : node.gpus) {
+  gpus.reserve(host.gpus.size());
+  for (const auto& gpu : host.gpus) {
     gpus.push_back({concat(gpu.index), concat(gpu.minor.value_or(0)), gpu.name, std::string(brand_name(gpu.brand)),
                     gpu.uuid, gpu.pci_bus_id.size() == 12 ? "0000" + gpu.pci_bus_id : gpu.pci_bus_id,
                     gpu.compute_capability.value_or("")});
   }
   const bool csv = arguments.is_on("csv");
-  print(format({"NVRM version", "CUDA version"}, {{node.driver.version, node.driver.cuda_version.value_or("")}}, csv) +
+  print(format({"NVRM version", "CUDA version"}, {{host.driver.version, host.driver.cuda_version.value_or("")}}, csv) +
         "\n" +
         format({"Device Index", "Device Minor", "Model", "Brand", "GPU UUID", "Bus Location", "Architecture"}, gpus,
                csv));

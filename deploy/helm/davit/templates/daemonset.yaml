@@ -39,6 +39,7 @@
   "INSTALL_HANDLERS" .Values.installHandlers
   "INJECT_PROBE" .Values.probe
   "HOST_FOLDER" .Values.hostFolder
+  "KUBELET_ROOT" .Values.kubeletRoot
   "RUNTIME_SOCKET" .Values.runtimeSocket
   "STATUS_TLS_CERT" (empty .Values.metrics.tlsSecret | ternary "" "/etc/davit-status/tls.crt")
   "STATUS_TLS_KEY" (empty .Values.metrics.tlsSecret | ternary "" "/etc/davit-status/tls.key")

@@ -1,0 +1,201 @@
+#include "agent/exporter/exporter.h"
+
+#include "agent/exporter/use_meter.h"
+#include "agent/host_view.h"
+#include "base/file.h"
+#include "metrics/metrics.h"
+#include "status_page/page.h"
+#include "usage/latency.h"
+
+namespace davit {
+
+struct MetricsConfig {
+  Counters counters;
+  std::string host_label = "Hostname";
+};
+
+namespace {
+
+constexpr std::string_view kExpositionType = "text/plain; version=0.0.4; charset=utf-8";
+
+MetricsConfig read_metrics_config(const ConfigValue& section, Counters counters) {
+  // The last five are for the chart's templates.
+  section.check_fields(
+      {"dcgm", "counters", "hostnameLabel", "tlsSecret", "tokenSecret", "serviceMonitor", "rules", "dashboard"});
+  MetricsConfig config{std::move(counters)};
+  if (const auto csv = section.field("counters"); csv.is_set()) {
+    if (!csv.json.is_string()) csv.refuse("the text of a CSV file", "write it after `counters: |`, or use --set-file");
+    config.counters = parse_counters(csv.json.get_ref<const std::string&>(), csv.origin);
+  }
+  if (const auto dcgm = section.field("dcgm"); dcgm.is_set() && !dcgm.boolean()) config.counters = {};
+  if (const auto label = section.field("hostnameLabel"); label.is_set()) {
+    config.host_label = label.text();
+    if (!contains(Strings{"Hostname", "hostname"}, config.host_label)) {
+      label.refuse("Hostname or hostname", "dcgm-exporter has the first up to 4.8.2, and then the second");
+    }
+  }
+  return config;
+}
+
+Counters counters_of(const Arguments& arguments) {
+  if (!arguments.has("collectors")) return default_counters();
+  const auto path = arguments.value("collectors");
+  const auto text = read_file(path, kMaxCountersBytes);
+  if (!text) throw BadInput("there is no file " + path, "correct --collectors");
+  return parse_counters(*text, path);
+}
+
+/// Without the driver's files, which are most of it.
+std::shared_ptr<const Host> hardware_of(const Host* host) {
+  auto hardware = std::make_shared<Host>();
+  if (!host) return hardware;
+  hardware->driver.version = host->driver.version;
+  hardware->gpus = host->gpus;
+  hardware->rdma_cards = host->rdma_cards;
+  return hardware;
+}
+
+}  // namespace
+
+struct Exporter::State {
+  using Clock = std::chrono::steady_clock;
+
+  State(const Arguments& arguments, const Monitor& monitor, const ApiClient* api, Problems& problems)
+      : api(api),
+        problems(problems),
+        host(api ? lower(arguments.value("node-name")) : host_name()),
+        counters(counters_of(arguments)),
+        meter(monitor) {}
+
+  Page route(const PageRequest& request);
+  bool update_allocations(const Context& context);
+
+  const ApiClient* const api;
+  Problems& problems;
+  const std::string host;
+  const Counters counters;  ///< unless the configuration has its own
+  UseMeter meter;
+
+  // The loop's own.
+  Json section;
+  AccountsInput input;
+  std::optional<uint64_t> revision;
+  Clock::time_point allocations_known_at;
+
+  std::mutex mutex;
+  Status status;
+  std::shared_ptr<const MetricsConfig> config = std::make_shared<MetricsConfig>();
+
+  std::unique_ptr<StatusServer> server;
+};
+
+Page Exporter::State::route(const PageRequest& request) {
+  const auto& path = request.path;
+  const bool is_scrape = path == "/metrics" || path == "/metrics/davit";
+  const bool shows_use = is_scrape || path == "/status.json" || (path == "/" && request.accepts_html);
+  std::unique_lock lock(mutex);
+  auto shown = status;
+  const auto in_force = config;
+  lock.unlock();
+  if (!shows_use) return status_page(path, shown);
+
+  const auto snapshot = meter.snapshot();
+  if (path == "/status.json") return {200, to_text(describe_use(*snapshot, host)) + "\n", "application/json"};
+  if (path == "/")
+    return {200, render_page(*snapshot, host, status_facts(shown), shown.problems), "text/html; charset=utf-8"};
+  const Stopwatch stopwatch(Operation::kScrape);
+  if (api) {
+    shown.api_reads = api->reads;
+    shown.api_writes = api->writes;
+  }
+  Exposition out;
+  if (path == "/metrics")
+    write_dcgm_metrics(out, *snapshot, in_force->counters, metric_label(in_force->host_label, host));
+  write_own_metrics(out, *snapshot);
+  write_status_metrics(out, shown);
+  return {200, out.take(), kExpositionType};
+}
+
+/// Returns whether the allocations that the metrics show have changed.
+bool Exporter::State::update_allocations(const Context& context) {
+  if (!api) return false;
+  if (context.allocations) allocations_known_at = Clock::now();
+  // What was last known bridges a kubelet's restart.
+  if (!context.allocations && Clock::now() < allocations_known_at + std::chrono::minutes(2)) return false;
+  auto shown = context.allocations;
+  if (shown) std::erase_if(shown->all, [](const Allocation& held) { return held.pod.empty(); });
+  return std::exchange(input.allocations, shown) != shown;
+}
+
+void check_metrics_config(const ConfigValue& section) { read_metrics_config(section, {}); }
+
+std::vector<Flag> exporter_flags() {
+  return {{"port", "N", "for the status page, /metrics and /healthz; 9400 by default", "STATUS_PORT"},
+          {"address", "IP", "to listen on; all by default", "STATUS_ADDRESS"},
+          {"tls-cert", "FILE", "serve HTTPS with this PEM certificate", "STATUS_TLS_CERT"},
+          {"tls-key", "FILE", "its key", "STATUS_TLS_KEY"},
+          {"token-file", "FILE", "holds the bearer token that all but the probes must give", "STATUS_TOKEN_FILE"},
+          {"collectors,f", "FILE", "dcgm-exporter's CSV of the fields to export", "DCGM_EXPORTER_COLLECTORS"}};
+}
+
+Exporter::Exporter(const Arguments& arguments, const Monitor& monitor, const ApiClient* api, Problems& problems) {
+  const auto port = parse_number<uint16_t>(arguments.value("port", "9400"));
+  if (!port) throw BadInput(concat(quote(arguments.value("port")), " is not a port"), "use a number up to 65535");
+  try {
+    // The files that the flags name are the pod's, and the server's thread reads them again when they change.
+    run_in_pod_root([&] {
+      state_ = std::make_unique<State>(arguments, monitor, api, problems);
+      state_->server = std::make_unique<StatusServer>(
+          arguments.value("address"), *port,
+          StatusGuard::Files{arguments.value("tls-cert"), arguments.value("tls-key"), arguments.value("token-file")},
+          std::bind_front(&State::route, state_.get()));
+    });
+  } catch (const BadInput&) {
+    throw;
+  } catch (const Error& error) {
+    if (!api || !state_) throw;
+    problems.set("NoStatusPage", one_line(error));  // on a host, NVIDIA's exporter may have the port
+  }
+}
+
+Exporter::~Exporter() = default;
+
+Requeue Exporter::reconcile(const Context& context) {
+  auto& state = *state_;
+  if (state.section != context.config.metrics) {
+    auto config =
+        std::make_shared<MetricsConfig>(read_metrics_config({context.config.metrics, "metrics"}, state.counters));
+    state.section = context.config.metrics;
+    state.problems.set("MissingCounters", join(config->counters.warnings, "; "));
+    const std::lock_guard lock(state.mutex);
+    state.config = std::move(config);
+  }
+  auto& input = state.input;
+  bool changed = state.update_allocations(context);
+  if (std::exchange(state.revision, context.revision) != context.revision) {
+    input.host = hardware_of(context.host.get());
+    input.interval = context.config.sample_interval;
+    changed = true;
+  }
+  if (*input.health != context.health) {
+    input.health = std::make_shared<HealthReport>(context.health);
+    changed = true;
+  }
+  if (changed) state.meter.set_input(input);
+  // Pods come and go between samples, and the metrics should name them as often as they are sampled.
+  return {.after = state.api ? input.interval : Requeue().after};
+}
+
+void Exporter::withdraw() {
+  state_->revision.reset();
+  if (!state_->input.host->gpus.empty()) state_->meter.set_input(state_->input = {});
+}
+
+void Exporter::show(const Status& status) {
+  const std::lock_guard lock(state_->mutex);
+  state_->status = status;
+}
+
+std::shared_ptr<const Snapshot> Exporter::snapshot() const { return state_->meter.snapshot(); }
+
+}  // namespace davit

@@ -1,0 +1,80 @@
+#pragma once
+
+// All that is remembered of the GPUs' health, and the file in which the agent and the commands share it.
+
+#include <functional>
+
+#include "base/fd.h"
+#include "health/verdict.h"
+
+namespace davit {
+
+/// A signal that is there, or lately was. Times are in Unix seconds.
+struct Episode {
+  int64_t since = 0;
+  int64_t calm_since = 0;  ///< 0 while it is there
+
+  bool operator==(const Episode&) const = default;
+};
+
+/// A counter of the driver's, and a leaky bucket of its growth.
+struct Meter {
+  uint64_t count = 0;
+  uint64_t level = 0;
+  int64_t time = 0;
+
+  bool operator==(const Meter&) const = default;
+};
+
+struct GpuHistory {
+  std::map<int, uint64_t> xids;
+  std::vector<int64_t> failures;  ///< when it left the pool
+  int most_nvlinks = 0;
+
+  // These hold for one boot.
+  int last_xid = 0;
+  int most_pcie_lanes = 0;
+  std::map<std::string, Episode> episodes;
+  std::map<std::string, Meter> meters;
+  /// What the driver and the kernel said before its verdicts were cleared is not judged.
+  int64_t cleared_at_ms = 0;
+  uint64_t first_record = 0;
+
+  bool operator==(const GpuHistory&) const = default;
+};
+
+struct HealthState {
+  std::string boot;
+  std::optional<uint64_t> next_record;  ///< of the kernel's log; unknown until davit first reads it
+  Json config;                          ///< under which the verdicts were made
+  Verdicts verdicts;
+  std::vector<HealthEvent> recent;
+  std::map<std::string, GpuHistory> gpus;
+
+  bool operator==(const HealthState&) const = default;
+
+  /// Replaces one of the same device and signal.
+  void add(Verdict verdict, int64_t now);
+  void end(const std::function<bool(const Verdict&)>& is_over, int64_t now);
+  /// A new boot ends all verdicts but those that need a person.
+  void enter_boot(const std::string& boot_id, int64_t now);
+  HealthReport report() const;
+};
+
+Json verdict_json(const Verdict& verdict);
+
+std::string health_state_text(const HealthState& health_state);
+/// One that is damaged or of a later format is an Error.
+HealthState parse_health_state(const std::string& text, const Path& source);
+
+Path health_folder(const Settings& settings);
+Path health_state_path(const Settings& settings);
+
+/// False for a caller that may not write it, or if it could not be had in time.
+Fd lock_health_state(const Settings& settings, std::chrono::milliseconds timeout);
+
+void store_health_state(const HealthState& health_state, const Settings& settings);
+/// As it stands for this boot.
+HealthState read_health_state(const Settings& settings);
+
+}  // namespace davit

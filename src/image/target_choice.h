@@ -1,0 +1,25 @@
+#pragma once
+
+// The nodes that an image is held against. What cannot be known about them is added to `findings`.
+
+#include "diagnose/finding.h"
+#include "image/target.h"
+
+namespace davit {
+
+using NamedTargets = std::vector<std::pair<std::string, Target>>;
+
+struct TargetOverrides {
+  std::optional<std::string> driver;
+  std::optional<std::string> gpu;
+  std::optional<std::string> compute_capability;
+  std::optional<std::string> architecture;
+};
+
+/// BadInput if no node's labels describe a GPU.
+NamedTargets cluster_targets(const std::vector<ClusterNode>& nodes, Findings& findings);
+
+/// This host's GPUs, with what is `given` in place of what they have.
+NamedTargets local_targets(const TargetOverrides& given, Findings& findings);
+
+}  // namespace davit
