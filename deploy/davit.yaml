@@ -104,7 +104,9 @@ spec:
             - {name: DAEMON_SET, value: "davit-node"}
             - {name: FALLBACK_STRATEGIES, value: "named,single"}
             - {name: HOST_ROOT, value: "/host"}
+            - {name: METRICS_CONFIG, value: "{\"createToken\":false}"}
             - {name: POD_NAMESPACE, value: "kube-system"}
+            - {name: STATUS_ANONYMOUS, value: "devices"}
           ports:
             - {name: status, containerPort: 9400}
           livenessProbe:

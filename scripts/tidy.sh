@@ -17,7 +17,7 @@ jq --arg top "$PWD/" --slurpfile unity build/tidy/unity.json '
   map(.file = ($unity[0][.file] // [.file])[] | select(.file | test("cmake_pch|/generated/") | not)
       | (" -include \($top)src/base/pch.h" + if .command | contains("unit-tests") then " -include gmock/gmock.h" else "" end) as $precompiled
       | .flags = (.command | sub(" -include [^ ]*/cmake_pch.hxx"; $precompiled)
-                  | gsub(" -Winvalid-pch| -Wno-restrict| -Wno-maybe-uninitialized| -Werror| -o .*| -DDAVIT_VERSION=[^ ]*"; ""))
+                  | gsub(" -Winvalid-pch| -Wno-restrict| -Wno-maybe-uninitialized| -mtls-dialect=gnu2| -Werror| -o .*| -DDAVIT_VERSION=[^ ]*"; ""))
       | .unit = (.file | ltrimstr($top) | if test("^(bench|sim/driver|sim/gpu_)|/main.cc$") then .
                                            else sub("^src/agent/[^/]*/"; "src/agent/") | sub("/[^/]*_test.cc$"; "/tests") | sub("/[^/]*.cc$"; "") end))
   | unique_by(.file) | group_by([.unit, .flags]) | sort_by(-length) | to_entries

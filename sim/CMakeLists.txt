@@ -29,6 +29,10 @@ file(GLOB cuda CONFIGURE_DEPENDS driver/cuda*.cc)
 add_sim_library(sim-nvml libnvidia-ml.so.1 libnvidia-ml.so.1 ${nvml} driver/processes.cc driver/silicon.cc)
 add_sim_library(sim-cuda libcuda.so.1 libcuda.so.1 ${cuda} driver/ptx.cc driver/processes.cc driver/silicon.cc)
 target_link_libraries(sim-cuda PRIVATE ${CMAKE_DL_LIBS} rt)
+if(CMAKE_SYSTEM_PROCESSOR STREQUAL x86_64 AND CMAKE_CXX_COMPILER_ID STREQUAL GNU)
+  # The usual way to a thread's variables needs glibc's loader, and the tests also load this library under musl.
+  target_compile_options(sim-cuda PRIVATE -mtls-dialect=gnu2)
+endif()
 add_sim_library(sim-dxcore libdxcore.so libdxcore.so driver/dxcore.cc)
 add_sim_library(sim-other other.so soname-placeholder-as-long-as-the-longest-real-soname driver/other.cc)
 

@@ -230,7 +230,8 @@ class RandomHistory {
 TEST(WholeAgentProperty, NoGpuIsEverGivenTwiceOrLost) {
   std::map<std::string, int> grants;
   const auto seeds = parse_number<unsigned>(environment("AGENT_SEEDS")).value_or(4);
-  for (unsigned seed = 1; seed <= seeds && !HasFailure(); ++seed) {
+  // Which grants a seed gets depends on the agent's threads too, so more are tried until each kind was seen.
+  for (unsigned seed = 1; (seed <= seeds || (grants.size() < 4 && seed <= 40)) && !HasFailure(); ++seed) {
     SCOPED_TRACE(concat("seed ", seed));
     const Scratch scratch;
     FakeCluster cluster(scratch.path(), example_host());

@@ -3,6 +3,7 @@
 #include "agent/dra/dra_publisher.h"
 #include "agent/node/health_events.h"
 #include "agent/node/label_publisher.h"
+#include "agent/node/moved_gpu_check.h"
 #include "base/logger.h"
 #include "k8s/paths.h"
 
@@ -88,6 +89,7 @@ class ClusterAgent : public Agent {
   LabelPublisher labels_{agent_, sharing_, mig_};
   DraPublisher dra_publisher_{dra_, sharing_};
   HealthEvents health_events_{cluster_};
+  MovedGpuCheck moved_gpus_{problems_};
   CapEnforcer caps_{exporter_, &cluster_, [this](const Context& context) {
                       auto limits = fractional_.limits();
                       std::ranges::copy(dra_.limits(context), std::back_inserter(limits));
@@ -107,7 +109,8 @@ class ClusterAgent : public Agent {
               {"maintenance", maintenance_},
               {"capped pods", fractional_},
               {"metrics", exporter_},
-              {"caps", caps_}},
+              {"caps", caps_},
+              {"moved GPUs", moved_gpus_}},
              exporter_};
 };
 

@@ -31,12 +31,15 @@ class HealthThread {
       evaluate();
     }
     state.health = watcher_.report();
+    for (const auto& gpu : is_judged_ || !state.host ? std::vector<Gpu>() : state.host->gpus)
+      state.health.unknown[gpu.uuid] = problem_;
     state.health_problem = problem_;
   }
 
   void release() {
     const std::lock_guard lock(mutex_);
     input_.reset();
+    beacon_ = {};
     watcher_.withdraw();
   }
 
@@ -59,8 +62,13 @@ class HealthThread {
       has_changed = watcher_.reconcile(host.get(), is_live, config, settings);
       faults_.publish(host ? restrictions_for(*host, watcher_.report().verdicts, {}).withheld : Users());
       problem = watcher_.problem();
+      if (host) beacon_.show(watcher_.sights(), problem, settings);
+      if (!host) beacon_ = {};
+      is_judged_ = true;
     } catch (const std::exception& error) {
       problem = "health is not judged: " + one_line(error);
+      beacon_.show({}, problem, settings);
+      is_judged_ = false;
     }
     return std::exchange(problem_, problem) != problem || has_changed;
   }
@@ -70,7 +78,9 @@ class HealthThread {
   const EventFd news_;
   Monitor monitor_{[this] { news_.notify(); }};
   std::mutex mutex_;
-  HealthWatcher watcher_{monitor_, [this] { news_.notify(); }};
+  HealthWatcher watcher_{monitor_, [this] { news_.notify(); }, {}};
+  Beacon beacon_;
+  bool is_judged_ = true;
   std::optional<Input> input_;
   std::string problem_;
   std::jthread thread_;

@@ -1,5 +1,6 @@
 #include "agent/agent.h"
 #include "agent/config_source.h"
+#include "agent/node/moved_gpu_check.h"
 #include "agent/sharing/cap_enforcer.h"
 #include "base/logger.h"
 
@@ -86,8 +87,12 @@ class HostAgent : public Agent {
   Exporter exporter_;
   HostObserver observer_;
   HealthLog health_log_;
+  MovedGpuCheck moved_gpus_{problems_};
   CapEnforcer caps_{exporter_, nullptr, {}};
-  Loop loop_{shared_, observer_, {{"health", health_log_}, {"metrics", exporter_}, {"caps", caps_}}, exporter_};
+  Loop loop_{shared_,
+             observer_,
+             {{"health", health_log_}, {"metrics", exporter_}, {"caps", caps_}, {"moved GPUs", moved_gpus_}},
+             exporter_};
 };
 
 }  // namespace

@@ -89,6 +89,8 @@ std::string to_text(const Json& value, int indent) {
   return value.dump(indent, ' ', false, Json::error_handler_t::replace);
 }
 
+std::string pretty(const Json& value) { return value.dump(2, ' ', true, Json::error_handler_t::replace) + "\n"; }
+
 const Json& at(const Json& value, std::initializer_list<std::string_view> keys) {
   static const Json kNull;
   const Json* current = &value;

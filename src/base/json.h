@@ -44,8 +44,8 @@ Json parse_json(std::string_view text, std::string_view source);
 /// Compact for `indent` -1. Bytes that are not UTF-8 are replaced, as JSON cannot carry them.
 std::string to_text(const Json& value, int indent = -1);
 
-/// Indented, with a final newline.
-inline std::string pretty(const Json& value) { return to_text(value, 2) + "\n"; }
+/// Indented, with a final newline. It is all ASCII, so that no string in it can drive a terminal.
+std::string pretty(const Json& value);
 
 /// The value at a path of keys; null if any is missing.
 const Json& at(const Json& value, std::initializer_list<std::string_view> keys);

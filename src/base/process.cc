@@ -175,6 +175,7 @@ Child::Child(std::string_view name, const std::function<void()>& body)
 
 std::optional<std::string> Child::read_line(milliseconds timeout) {
   const auto deadline = Clock::now() + timeout;
+  timed_out_ = false;
   while (!has_substring(unread_, "\n") && unread_.size() < kMiB) {
     pollfd readable{.fd = output().get(), .events = POLLIN, .revents = 0};
     if (TEMP_FAILURE_RETRY(::poll(&readable, 1, static_cast<int>(time_until(deadline).count()))) == 0) {
@@ -196,6 +197,26 @@ int Child::finish(milliseconds timeout) {
   const auto status = process_.wait(timeout);
   process_.kill();
   return status.value_or(-1);
+}
+
+void read_together(std::deque<Child>& children, const std::function<milliseconds()>& timeout,
+                   const std::function<bool(size_t, const std::string&)>& take) {
+  std::vector<pollfd> waits;
+  waits.reserve(children.size());
+  for (const auto& child : children) waits.push_back({child.output().get(), POLLIN, 0});
+  for (auto heard = Clock::now();;) {
+    for (size_t i = 0; i < children.size(); ++i) {
+      while (waits[i].fd >= 0) {
+        const auto line = children[i].read_line({});
+        if (children[i].timed_out()) break;
+        heard = Clock::now();
+        if (!line || !take(i, *line)) waits[i].fd = -1;
+      }
+    }
+    const auto left = time_until(heard + timeout()).count();
+    if (left <= 0 || std::ranges::all_of(waits, [](const pollfd& wait) { return wait.fd < 0; })) return;
+    ::poll(waits.data(), waits.size(), static_cast<int>(left));
+  }
 }
 
 Outcome run(const Strings& argv, milliseconds timeout, Strings env, const std::function<void()>& prepare) {

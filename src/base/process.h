@@ -3,6 +3,7 @@
 #include <sys/types.h>
 
 #include <chrono>
+#include <deque>
 #include <functional>
 
 #include "base/fd.h"
@@ -94,6 +95,12 @@ class Child {
   std::string unread_;
   bool timed_out_ = false;
 };
+
+/// Hands `take` the lines of all the children as they come; it returns false for a child's last. Ends when all are
+/// done, or none has spoken for `timeout`, so that any number of hung children cost one wait. Those are then
+/// `timed_out`.
+void read_together(std::deque<Child>& children, const std::function<std::chrono::milliseconds()>& timeout,
+                   const std::function<bool(size_t child, const std::string& line)>& take);
 
 struct Outcome {
   int status;          ///< as Child::finish

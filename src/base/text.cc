@@ -1,9 +1,11 @@
 #include "base/text.h"
 
+#include <bit>
 #include <cstdio>
 #include <numeric>
 
 #include "base/error.h"
+#include "base/parsing.h"
 
 namespace davit {
 namespace {
@@ -79,17 +81,23 @@ std::string_view without_bom(std::string_view text, std::string_view source) {
 }
 
 std::string printable(std::string_view text) {
+  const auto valid = valid_utf8(text);
   std::string result;
-  unsigned char previous = 0;
-  for (const unsigned char c : text) {
-    const bool c1_control = previous == 0xc2 && c >= 0x80 && c < 0xa0;
-    if (c1_control) result.pop_back();
-    if (c < 0x20 || c == 0x7f || c1_control) {
-      result += "\\x" + hex(c, 2);
+  for (size_t at = 0, size = 0; at < valid.size(); at += size) {
+    const unsigned char first = valid[at];
+    size = std::max(std::countl_one(first), 1);
+    char32_t code = size == 1 ? first : first & (0x7f >> size);
+    for (size_t i = 1; i < size; ++i) code = code << 6 | (valid[at + i] & 0x3f);
+    // These reorder or break the line that they are shown in.
+    const bool moves_text = code == 0x61c || code == 0x200e || code == 0x200f || (code >= 0x2028 && code <= 0x202e) ||
+                            (code >= 0x2066 && code <= 0x2069);
+    if (code < 0x20 || (code >= 0x7f && code < 0xa0)) {
+      result += "\\x" + hex(code, 2);
+    } else if (moves_text) {
+      result += "\\u" + hex(code, 4);
     } else {
-      result += static_cast<char>(c);
+      result.append(valid, at, size);
     }
-    previous = c;
   }
   return result;
 }

@@ -68,7 +68,8 @@ std::pair<std::string, std::string> cut(std::string_view text, std::string_view 
 /// Drops a UTF-8 byte order mark. Refuses UTF-16, naming `source`.
 std::string_view without_bom(std::string_view text, std::string_view source);
 
-/// Escapes control characters, so that a stranger's text cannot drive a terminal or forge a log line.
+/// Valid UTF-8 with its control characters escaped, bidirectional ones too, so that a stranger's text cannot drive a
+/// terminal or forge a log line.
 std::string printable(std::string_view text);
 
 /// A stranger's text in quotes, shortened if long.

@@ -11,6 +11,10 @@ TEST(Text, SplitTrimsAndDropsEmptyPieces) { EXPECT_THAT(split(" a, b\t,,c\r\n", 
 
 TEST(Text, ControlCharactersCannotReachATerminalOrForgeALogLine) {
   EXPECT_EQ(printable("a\nb\x1b[2J\xc2\x9b é"), R"(a\x0ab\x1b[2J\x9b é)");
+  EXPECT_EQ(printable("a\xff\x9b"), "a\uFFFD\uFFFD");
+  for (const char last : {'\xaa', '\xae'})
+    EXPECT_THAT(printable(concat("\xe2\x80", last)), testing::StartsWith("\\u202"));
+  EXPECT_EQ(printable("\U0001F600 \u05D0"), "\U0001F600 \u05D0");
 }
 
 TEST(Text, SuggestsOnlyNearMisses) {

@@ -2,6 +2,7 @@
 
 #include "controller/lease.h"
 #include "controller/node_cache.h"
+#include "controller/uninstall.h"
 #include "k8s/fake_api_server.h"
 #include "k8s/node.h"
 #include "k8s/paths.h"
@@ -30,9 +31,9 @@ struct Controller : testing::Test {
   }
   void start(const std::string& identity = "first") {
     if (server.find(paths::config_maps("davit") + "/controller").is_null()) {
-      server.call(
-          "POST", paths::config_maps("davit"),
-          {{"metadata", {{"name", "controller"}}}, {"data", {{"repair", "{enabled: true, maxUnavailable: 1}"}}}});
+      server.call("POST", paths::config_maps("davit"),
+                  {{"metadata", {{"name", "controller"}}},
+                   {"data", {{"repair", "{enabled: true, maxUnavailable: 1, evictBarePods: true}"}}}});
     }
     stopping.clear();
     thread = std::jthread([this, identity] { run_controller(options(identity), stopping); });
@@ -192,6 +193,26 @@ TEST_F(Controller, TheCacheHoldsEveryGpuNodeAndForgetsOneDeletedInAnOutage) {
   server.compact();
   server.thaw();
   EXPECT_TRUE(eventually([&] { return count() == 50; }));
+}
+
+TEST_F(Controller, AnUninstallIsRefusedDuringWorkAndReturnsANodeThatOnlyDrains) {
+  add_node("a");
+  add_node("b");
+  start();
+  report_fault("a");
+  ASSERT_TRUE(eventually([&] { return node("a").marks.tainted; }));
+  acknowledge("a", {});
+  ASSERT_TRUE(eventually([&] { return order("a").has_begun(); }));
+  const EventFd never;
+  ApiClient api([this] { return server.credentials(); }, never);
+  const auto uninstall = [&] { return_nodes_for_uninstall(api, never, "davit", "controller", 400ms); };
+  EXPECT_THAT(uninstall, testing::ThrowsMessage<Error>(HasSubstr("would strand a (the reset of GPU-a)")));
+
+  report_done("a");
+  report_fault("b");
+  ASSERT_TRUE(eventually([&] { return node("b").marks.tainted; }));
+  uninstall();
+  EXPECT_FALSE(node("b").marks.tainted);
 }
 
 }  // namespace

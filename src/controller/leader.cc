@@ -42,6 +42,7 @@ bool Leader::pass(const MaintenanceConfig& config) {
       if (error.status != 404) throw;
     }
     unsure_.clear();
+    post_events();
     auto nodes = cache_.nodes();
     if (!nodes) return false;
     const auto now = std::time(nullptr);
@@ -177,12 +178,18 @@ void Leader::evict(const MaintenanceNode& node, const NodePod& pod, Memory& memo
 void Leader::announce(const MaintenanceNode& node, const NodePod* pod, const Move::News& news) {
   journal(news.is_warning ? "warning" : "info",
           concat(pod ? pod->id() : node.name, ": ", news.reason, ": ", news.message));
-  const auto event = make_event(pod ? pod_subject(pod->name_space, pod->name, pod->uid) : node_subject(node.name),
-                                news.reason, news.message, news.is_warning, {{"component", "davit-controller"}});
-  try {
-    call("POST", path_for_event(event), event);
-  } catch (const ApiError& error) {
-    journal("warning", concat("cannot post that event: ", error.what()));
+  unposted_.push_back(make_event(pod ? pod_subject(pod->name_space, pod->name, pod->uid) : node_subject(node.name),
+                                 news.reason, news.message, news.is_warning, {{"component", "davit-controller"}}));
+  post_events();
+}
+
+void Leader::post_events() {
+  for (; !unposted_.empty(); unposted_.erase(unposted_.begin())) {
+    try {
+      call("POST", path_for_event(unposted_.front()), unposted_.front());
+    } catch (const ApiError& error) {
+      journal("warning", concat("cannot post that event: ", error.what()));
+    }
   }
 }
 

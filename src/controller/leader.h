@@ -38,6 +38,7 @@ class Leader {
   void give_notice(const MaintenanceNode& node, const NodePod& pod, Memory& memory);
   void evict(const MaintenanceNode& node, const NodePod& pod, Memory& memory);
   void announce(const MaintenanceNode& node, const NodePod* pod, const Move::News& news);
+  void post_events();
 
   const std::string own_namespace_;
   const std::chrono::seconds request_timeout_;
@@ -45,7 +46,8 @@ class Leader {
   ApiClient api_;
   NodeCache cache_;
   std::map<std::string, Memory> memories_;
-  std::string unsure_;  ///< a node whose last patch may or may not have been made
+  std::string unsure_;          ///< a node whose last patch may or may not have been made
+  std::vector<Json> unposted_;  ///< events of a pass that was cut short
   int spare_news_ = 0;
   LoggedProblem problem_{"the API server"};
   LoggedProblem breaker_{"repair"};

@@ -1,6 +1,7 @@
 #pragma once
 
-// `davit doctor`: a walk up the layers between a PCI device and a container. It changes nothing on the host.
+// `davit doctor`: a walk up the layers between a PCI device and a container. It changes nothing on the host, but
+// that a fault which it is the first to see is stored as a verdict.
 
 #include "diagnose/doctor_exam.h"
 

@@ -120,8 +120,9 @@ void check_files(Exam& exam) {
       try {
         parse_cdi_spec(read_file(path).value_or(""), path);
       } catch (const BadInput& error) {
-        if (!is_for_gpus(name) && !has_substring(read_value(path), "nvidia.com/")) continue;
-        exam.error("cdi-spec-invalid", concat("engines ignore the CDI spec ", path),
+        // Another vendor's spec matters only if it takes the engine down.
+        if (!is_for_gpus(name) && !is_for_gpus(read_value(path)) && !has_substring(error.what(), "crashes")) continue;
+        exam.error("cdi-spec-invalid", concat("engines cannot load the CDI spec ", path),
                    "remove it, and run: davit refresh", {error.what()});
       }
     }

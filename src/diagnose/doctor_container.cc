@@ -7,9 +7,10 @@
 #include "base/root.h"
 #include "diagnose/doctor.h"
 #include "diagnose/doctor_cgroup.h"
-#include "diagnose/doctor_workload.h"
+#include "diagnose/doctor_health.h"
 #include "formats/linker_cache.h"
 #include "inject/image_compat.h"
+#include "usage/moved_gpus.h"
 
 namespace davit::doctor {
 namespace {
@@ -212,6 +213,12 @@ std::string check_running(Exam& exam, const Workload& container) {
     return {};
   }
   auto summary = concat(container.name, " has ", counted(uuids.size(), "GPU"));
+  if (const auto moved = exam.host ? describe_moved_gpus(root, *exam.host) : ""; !moved.empty()) {
+    exam.error("container-gpu-moved",
+               concat("the driver was reloaded after ", container.name, " started, so its ", moved),
+               "restart the container");
+  }
+  check_health_of(exam, container.name, uuids);
   const auto libcuda = find_libcuda(root, container.env);
   check_libcuda(exam, container, root, libcuda, brands);
   const bool knows_access =

@@ -5,7 +5,7 @@
 #include "base/file.h"
 #include "base/process.h"
 #include "base/root.h"
-#include "diagnose/doctor_exam.h"
+#include "diagnose/doctor_health.h"
 #include "formats/linker_cache.h"
 #include "host/cuda_abi.h"
 #include "host/discover.h"
@@ -210,6 +210,7 @@ std::string check_gpus(Exam& exam) {
     check_gpu(exam, gpu);
     add_once(models, concat(std::ranges::count(host.gpus, gpu.name, &Gpu::name), " ", gpu.name));
   }
+  check_health(exam);
   const auto cold = std::ranges::count(host.gpus, std::optional(false), &Gpu::persistent);
   if (cold > 1) {
     exam.warning("persistence-off",
@@ -234,6 +235,7 @@ std::string check_fabric(Exam& exam) {
   if (code == cuda::kSystemNotReady || (cuda.is_null() && has_switch && !manager)) {
     explain_fabric(exam, manager, !cuda.is_null());
   } else if (cuda.is_null()) {
+    check_fabric_verdicts(exam);
     return has_switch ? "the fabric manager is running" : exam.skip("no NVSwitch, and davit-probe cannot ask CUDA");
   } else if (code == cuda::kNoDevice && is_all_mig) {
     return exam.skip("CUDA sees no MIG instance");
@@ -241,6 +243,7 @@ std::string check_fabric(Exam& exam) {
     exam.error("cuda-init-failed", "NVML works, but CUDA does not start: " + string_at(cuda, {"cause"}),
                "end all GPU processes and run `rmmod nvidia_uvm && davit refresh`, or reboot", exam.logged("NVRM"));
   }
+  check_fabric_verdicts(exam);
   return concat(has_switch ? "NVSwitch is ready" : "no NVSwitch", ", and CUDA ", string_at(cuda, {"cuda"}), " starts");
 }
 

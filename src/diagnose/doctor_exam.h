@@ -3,6 +3,7 @@
 // What the layers of `davit doctor` share. Each check adds findings, and returns a line about what it saw.
 
 #include "diagnose/finding.h"
+#include "health/verdict.h"
 #include "host/host.h"
 #include "host/procfs.h"
 #include "host/settings.h"
@@ -37,6 +38,7 @@ struct Exam {
   std::optional<Module> module;
   Driver driver;
   std::optional<Host> host;
+  HealthReport health;
   bool driver_is_down = false;  ///< so the layers that need it would only repeat the cause
   bool has_daemon = false;      ///< an engine that runs as root
   bool has_gpu_handler = false;

@@ -1,6 +1,7 @@
 // Why a pod sees no GPU, or does not start, as far as the API server tells.
 
 #include "diagnose/doctor_claims.h"
+#include "diagnose/doctor_health.h"
 #include "k8s/paths.h"
 #include "k8s/query.h"
 
@@ -196,6 +197,9 @@ std::string check_pod(Exam& exam, const PodView& view, const std::vector<Workloa
                at(view.pod, {"spec", "resourceClaims"}).empty() ? "add nvidia.com/gpu to its resources.limits"
                                                                 : "name the pod's claim in its resources.claims");
   }
+  const auto phase = string_at(view.pod, {"status", "phase"});
+  if (running.empty() && phase != "Succeeded" && std::any_of(containers.begin(), containers.end(), asks_for_gpu))
+    check_health_from_afar(exam, view);
   Strings summaries;
   for (const auto& container : containers) {
     if (!asks_for_gpu(container)) continue;
@@ -207,7 +211,7 @@ std::string check_pod(Exam& exam, const PodView& view, const std::vector<Workloa
     }
   }
   if (summaries.empty()) {
-    summaries.push_back(concat(string_at(view.pod, {"status", "phase"}), " on ", view.node_name(),
+    summaries.push_back(concat(phase, " on ", view.node_name(),
                                " with its spec in order; only on that node can doctor look inside it"));
   }
   summaries.insert(summaries.begin(), claimed.begin(), claimed.end());

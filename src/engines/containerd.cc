@@ -5,6 +5,7 @@
 #include "engines/containerd.h"
 
 #include "base/file.h"
+#include "base/parsing.h"
 
 namespace davit {
 namespace {
@@ -33,6 +34,19 @@ Json inherited_handler(const Json& cri) {
     }
   }
   return Json::object();
+}
+
+/// As `merge_patch`, which searches the whole table for each key and so is slow on thousands of registries.
+void merge_into(Json& table, const Json& other) {
+  if (!table.is_object() || !other.is_object() || table.empty()) {
+    table = other;
+    return;
+  }
+  std::map<std::string, Json> merged;
+  for (const auto& item : table.items()) merged[item.key()] = std::move(item.value());
+  for (const auto& item : other.items()) merge_into(merged[item.key()], item.value());
+  std::vector<KeyAndValue> members(std::make_move_iterator(merged.begin()), std::make_move_iterator(merged.end()));
+  table = object_of(members);
 }
 
 Path import_path(const Path& importer, const Path& entry) {
@@ -91,7 +105,7 @@ Strings configure_containerd(Draft& draft, const EngineRequest& request, const S
   auto target = config;
   for (const auto& path : containerd_files(draft, config)) {
     const auto file = draft.read_without_changes(path);
-    if (const auto& table = value_at(file, table_in(file, version)); table.is_object()) cri.merge_patch(table);
+    if (const auto& table = value_at(file, table_in(file, version)); table.is_object()) merge_into(cri, table);
     if (!value_at(draft.read(path), cri_table(version)).is_null()) target = path;
   }
   if (const auto& reported = request.reported_config; reported.is_object()) {

@@ -52,7 +52,13 @@ FileChange& Draft::file(const Path& path) {
 }
 
 Document Draft::parse(const Path& path, std::string_view text) const {
-  return {text, path.ends_with(".tmpl") ? Document::Syntax::kTemplate : syntax_, path};
+  for (const auto& [known, document] : parsed_) {
+    if (known == path && document.text() == text) return document;
+  }
+  if (parsed_.size() == 8) parsed_.pop_front();
+  return parsed_
+      .emplace_back(path, Document(text, path.ends_with(".tmpl") ? Document::Syntax::kTemplate : syntax_, path))
+      .second;
 }
 
 std::optional<std::string> Draft::text_without_changes(const Path& path) {

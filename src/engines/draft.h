@@ -1,5 +1,7 @@
 #pragma once
 
+#include <deque>
+
 #include "base/fd.h"
 #include "engines/diff.h"
 #include "engines/undo_record.h"
@@ -48,6 +50,7 @@ class Draft {
   Strings touched_;
   Strings undone_;
   std::map<Path, FileChange> files_;
+  mutable std::deque<std::pair<Path, Document>> parsed_;  ///< the last few, as each change reads a file many times
 };
 
 }  // namespace davit

@@ -1,5 +1,7 @@
 #include "engines/installation.h"
 
+#include <unistd.h>
+
 #include "base/file.h"
 #include "engines/stale_specs.h"
 #include "inject/refresh.h"
@@ -13,15 +15,18 @@ std::vector<Engine> engines_and_hook() {
   return engines;
 }
 
-/// Images and fresh nodes are set up before their driver is there, so nothing here is a failure.
-void refresh_if_possible(const Settings& settings, EngineReport& report) {
+/// Images and fresh nodes are set up before their driver is there, so its absence is no failure. Nor is the host's
+/// part the business of a user who sets up an engine of their own.
+void refresh_if_possible(const Settings& settings, bool is_for_user, EngineReport& report) {
   try {
     const auto result = refresh(settings);
     report.note(concat("driver ", result.host.driver.version, ", GPUs: ", result.host.gpus.size()));
     for (const auto& spec : result.specs) report.note("CDI spec: " + spec);
     for (const auto& warning : result.warnings) report.note("warning: " + warning);
-    for (const auto& failure : result.failures) report.note("warning: " + one_line(failure));
+    for (const auto& failure : result.failures)
+      is_for_user ? report.note("warning: " + one_line(failure)) : report.fail(failure);
   } catch (const Error& error) {
+    if (!is_for_user && (error.errno_value() == EACCES || error.errno_value() == EPERM)) return report.fail(error);
     report.note("warning: " + one_line(error));
     report.note("once the driver is loaded, run: davit refresh");
   }
@@ -40,7 +45,8 @@ void set_up_engines(std::vector<Engine> engines, const EngineRequest& request, c
   }
 
   if (engines.empty()) report.note("no container engine was found; name one to set it up ahead: davit setup docker");
-  if (!report.is_dry_run() && !request.keep_existing) refresh_if_possible(settings, report);
+  if (!report.is_dry_run() && !request.keep_existing)
+    refresh_if_possible(settings, ::geteuid() != 0 && !request.config.empty(), report);
   for (const auto& engine : engines) {
     const auto configure = [&] { return configure_engine(engine, request, settings, report.is_dry_run()); };
     report.add(engine, configure, true);

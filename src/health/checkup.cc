@@ -12,30 +12,66 @@
 
 namespace davit {
 
-Checkup check_up(const Host& host, const std::optional<Json>& config, const Settings& settings) {
-  if (is_health_watched(settings)) return {read_health_state(settings), true, {}};
-  HealthState stored;
+std::optional<Checkup> ask_watcher(const Host& host, const Settings& settings) {
+  const auto watch = read_watch(settings);
+  if (!watch) return std::nullopt;
+  Checkup checkup{{}, {}, true, watch->problem};
   std::string damage;
   try {
-    stored = read_health_state(settings);
+    checkup.health_state = read_health_state(settings);
   } catch (const Error& error) {
-    damage = concat(error.what(), ", so the verdicts start afresh");
+    damage = error.what();
   }
-  const EventFd news;
-  Monitor monitor([&] { news.notify(); });
-  HealthWatcher watcher(monitor, [&] { news.notify(); });
-  const auto in_force = config.value_or(stored.config);
-  watcher.reconcile(&host, true, in_force, settings);
-  for (; !watcher.has_looked(); news.clear()) news.wait(std::chrono::seconds(1));
-  watcher.reconcile(&host, true, in_force, settings);
-  Checkup checkup{watcher.health_state(), false, damage.empty() ? watcher.problem() : damage};
-  const auto samples = monitor.samples();
+  checkup.report = checkup.health_state.report();
   for (const auto& gpu : host.gpus) {
-    const auto* sample = samples.contains(gpu.uuid) ? samples.at(gpu.uuid).get() : nullptr;
-    if (!sample || sample->is_asleep || sample->signals.crashed || sample->signals.status != 0)
-      checkup.unseen.insert(gpu.uuid);
+    const auto why = damage.empty() ? watch->why_unknown(gpu.uuid) : damage;
+    if (!why.empty()) checkup.report.unknown[gpu.uuid] = why;
   }
   return checkup;
+}
+
+Json stored_health_config(const Settings& settings) {
+  try {
+    return read_health_state(settings).config;
+  } catch (const Error&) {  // the watcher says so, and writes the file anew
+    return {};
+  }
+}
+
+Checkup check_up(const Host& host, Scrutiny scrutiny, const Settings& settings, const std::optional<Json>& config) {
+  using namespace std::chrono_literals;
+  const auto began = std::chrono::steady_clock::now();
+  // An agent may just be starting, and it samples a sleeping GPU once this command has woken it.
+  while (auto checkup = ask_watcher(host, settings)) {
+    const auto waited = std::chrono::steady_clock::now() - began;
+    const auto will_pass = [&](const auto& item) {
+      return item.second == kAsleep ? waited < 7s
+                                    : item.second == kNotYetSampled && waited < driver_start_timeout(settings);
+    };
+    if (std::ranges::none_of(checkup->report.unknown, will_pass)) return std::move(*checkup);
+    std::this_thread::sleep_for(50ms);
+  }
+
+  const EventFd news;
+  Monitor monitor([&] { news.notify(); });
+  HealthWatcher watcher(monitor, [&] { news.notify(); },
+                        {.is_command = true, .stores_only_verdicts = scrutiny == Scrutiny::kGlance});
+  const auto in_force = config.value_or(stored_health_config(settings));
+  // The inventory has already waited for an NVML that does not start, and for each GPU that hangs.
+  const bool has_nvml =
+      std::ranges::any_of(host.gpus, [](const Gpu& gpu) { return gpu.compute_capability || gpu.nvml_failed; });
+  const bool has_hung = std::ranges::any_of(host.gpus, &Gpu::is_hung);
+  const auto has_enough = [&] {
+    const auto samples = monitor.samples();
+    const auto is_settled = [&](const Gpu& gpu) { return gpu.is_hung || samples.contains(gpu.uuid); };
+    return watcher.has_looked() || (!has_nvml && std::chrono::steady_clock::now() > began + 2s) ||
+           (scrutiny == Scrutiny::kGlance && has_hung && std::ranges::all_of(host.gpus, is_settled));
+  };
+  watcher.reconcile(&host, true, in_force, settings);
+  const auto damage = watcher.damage();
+  for (; !has_enough(); news.clear()) news.wait(1s);
+  watcher.reconcile(&host, true, in_force, settings);
+  return {watcher.health_state(), watcher.report(), false, damage.empty() ? watcher.problem() : damage};
 }
 
 std::vector<const Gpu*> gpus_named(const Host& host, const Strings& names) {
@@ -107,6 +143,19 @@ Strings uuids_to_reset(const Host& host, const std::vector<const Gpu*>& named) {
     uuids.push_back(gpu->uuid);
   }
   return uuids;
+}
+
+void record_wrong_data(const Host& host, const Validation& validation, const Settings& settings) {
+  for (const auto& entry : validation.details) {
+    const auto device = find_device(host, string_at(entry, {"uuid"}));
+    if (!device || at(entry, {"wrong_data"}) != true) continue;
+    add_verdict(settings, {device->gpu->uuid,
+                           device->uuid(),
+                           kValidationFailed,
+                           Action::kPerson,
+                           "in a validation, " + string_at(entry, {"failure"}),
+                           {}});
+  }
 }
 
 std::optional<Error> obstacle_to_validation(const Host& host, const Gpu& gpu, bool even_if_busy,

@@ -159,13 +159,15 @@ void HealthEvaluator::widen_orphans(const Host& host) {
   }
 }
 
-void HealthEvaluator::let_pass() {
+void HealthEvaluator::let_pass(bool ends_states_at_once) {
   for (auto& [uuid, history] : health_state_.gpus) {
     std::erase_if(history.episodes, [&, &uuid = uuid](const auto& item) {
       const auto& [signal, episode] = item;
       const auto* rule = signal_rule(signal);
       const bool is_slow = rule && rule->course != Course::kState && has_verdict(uuid, signal);
-      const auto calm_needed = is_slow ? policy_.clear_after : 2 * policy_.interval;
+      const auto calm_needed =
+          is_slow ? policy_.clear_after
+                  : (ends_states_at_once && rule && rule->course == Course::kState ? 0 : 2) * policy_.interval;
       if (episode.calm_since == 0 || now_ - episode.calm_since < calm_needed.count()) return false;
       health_state_.end([&](const Verdict& verdict) { return verdict.gpu == uuid && verdict.signal == item.first; },
                         now_);

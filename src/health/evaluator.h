@@ -39,8 +39,8 @@ class HealthEvaluator {
   /// What took out a MIG instance that has since been removed takes out its GPU, whose memory it was.
   void widen_orphans(const Host& host);
 
-  /// Ends what has been calm for long enough.
-  void let_pass();
+  /// Ends what has been calm for long enough. A command that looks once cannot wait to see whether a state flaps.
+  void let_pass(bool ends_states_at_once = false);
 
   /// Gives the verdicts whose row has changed their new action.
   void revise(const HealthPolicy& earlier);

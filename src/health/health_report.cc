@@ -6,29 +6,17 @@
 namespace davit {
 namespace {
 
-std::string reported_state(const Gpu& gpu, const Checkup& checkup, const GpuHistory& history) {
-  auto worst = Action::kIgnore;
-  for (const auto& verdict : checkup.health_state.verdicts) {
-    if (verdict.gpu == gpu.uuid) worst = std::max(worst, verdict.action);
-  }
-  if (worst >= Action::kReset) return name_of(worst);
-  if (!gpu.problem.empty()) return "unusable";
-  const auto failing = history.episodes.find("nvml-error");
-  const bool is_unseen = !gpu.compute_capability || checkup.unseen.contains(gpu.uuid) ||
-                         (failing != history.episodes.end() && failing->second.calm_since == 0);
-  return worst == Action::kDegraded ? name_of(worst) : is_unseen ? "unknown" : "healthy";
-}
-
 Json health_json(const Gpu& gpu, Checkup& checkup) {
   const auto& health_state = checkup.health_state;
   const auto& history = checkup.health_state.gpus[gpu.uuid];
   Json entry = {{"index", gpu.index},
                 {"uuid", gpu.uuid},
-                {"state", reported_state(gpu, checkup, history)},
+                {"state", checkup.report.state_of(gpu)},
                 {"verdicts", Json::array()},
                 {"suspected", Json::array()},
                 {"xids", Json::object()},
                 {"problem", gpu.problem.empty() ? Json() : Json(gpu.problem)}};
+  if (entry["state"] == "unknown") entry["problem"] = checkup.report.why_unknown(gpu);
   Strings judged;
   for (const auto& verdict : health_state.verdicts) {
     if (verdict.gpu != gpu.uuid) continue;
@@ -71,16 +59,13 @@ std::string health_text(const Host& host, const Json& gpus) {
     for (const auto& signal : strings_at(gpu, {"suspected"}))
       details += concat("GPU ", index, ": ", printable(signal), " is seen, and counts if it lasts\n");
     if (gpu["state"] == "unknown")
-      details += concat("GPU ", index, ": the driver does not tell how it is\n  run: davit doctor\n");
-    if (gpu["state"] == "unusable")
       details += concat("GPU ", index, ": ", printable(string_at(gpu, {"problem"})), "\n  run: davit doctor\n");
   }
   return table(rows) + (details.empty() ? "" : "\n") + details;
 }
 
 bool all_can_serve(const Json& gpus) {
-  return std::ranges::all_of(gpus,
-                             [](const Json& gpu) { return gpu["state"] == "healthy" || gpu["state"] == "degraded"; });
+  return std::ranges::all_of(gpus, [](const Json& gpu) { return can_serve(string_at(gpu, {"state"})); });
 }
 
 }  // namespace davit

@@ -1,6 +1,7 @@
 #include "health/state.h"
 
 #include "base/file.h"
+#include "base/logger.h"
 #include "base/state_file.h"
 #include "health/kernel_log.h"
 #include "health/policy.h"
@@ -33,7 +34,7 @@ void from_json(const Json& json, GpuHistory& history) {
   history.episodes = std::move(stored.spells);
 }
 
-DAVIT_JSON_STRUCT(HealthState, boot, next_record, config, verdicts, recent, gpus)
+DAVIT_JSON_STRUCT(HealthState, boot, next_record, config, verdicts, recent, gpus, booted_at)
 
 namespace {
 
@@ -50,7 +51,20 @@ void change_health_state(const Settings& settings, const std::function<void(Heal
   if (!lock) throw Error("cannot change " + health_state_path(settings), "run this as root");
   auto health_state = read_health_state(settings);
   change(health_state);
-  store_health_state(health_state, settings);
+  if (const auto failure = store_health_state(health_state, settings); !failure.empty())
+    log_warning("the change to the GPUs' verdicts lasts only until the next boot: " + failure);
+}
+
+Path volatile_state_path(const Settings& settings) { return under(volatile_health_folder(settings), "verdicts.json"); }
+
+Fd lock_in(const Path& folder, std::chrono::milliseconds timeout) {
+  try {
+    make_folders(folder);
+  } catch (const Error& error) {
+    errno = error.errno_value();
+    return Fd();
+  }
+  return lock_file(under(folder, "lock"), timeout);
 }
 
 }  // namespace
@@ -74,6 +88,7 @@ void HealthState::end(const std::function<bool(const Verdict&)>& is_over, int64_
 void HealthState::enter_boot(const std::string& boot_id, int64_t now) {
   if (boot == boot_id || std::exchange(boot, boot_id).empty()) return;
   next_record = 0;
+  booted_at = 0;
   end([](const Verdict& verdict) { return verdict.action != Action::kPerson || verdict.signal == kBeingReset; }, now);
   for (auto& [uuid, history] : gpus) {
     history.episodes.clear();
@@ -81,6 +96,24 @@ void HealthState::enter_boot(const std::string& boot_id, int64_t now) {
     history.last_xid = history.most_pcie_lanes = 0;
     history.cleared_at_ms = 0;
     history.first_record = 0;
+  }
+}
+
+void HealthState::follow_clock(int64_t now, int64_t seconds_since_boot) {
+  constexpr int64_t kRounding = 2;
+  if (booted_at == 0) booted_at = now - seconds_since_boot;
+  auto step = now - seconds_since_boot - booted_at;
+  if (std::abs(step) <= kRounding) step = 0;
+  booted_at += step;
+  // A time that is still ahead was set under another boot's clock.
+  const auto move = [&](int64_t& time) { time = time == 0 ? 0 : std::min(time + step, now); };
+  for (auto& [uuid, history] : gpus) {
+    std::ranges::for_each(history.failures, move);
+    for (auto& [signal, meter] : history.meters) move(meter.time);
+    for (auto& [signal, episode] : history.episodes) {
+      move(episode.since);
+      move(episode.calm_since);
+    }
   }
 }
 
@@ -113,21 +146,34 @@ Path health_folder(const Settings& settings) { return under(settings.state_dir, 
 
 Path health_state_path(const Settings& settings) { return under(health_folder(settings), "verdicts.json"); }
 
+Path volatile_health_folder(const Settings& settings) { return settings.on_host("run/davit/health"); }
+
 Fd lock_health_state(const Settings& settings, std::chrono::milliseconds timeout) {
-  try {
-    make_folders(health_folder(settings));
-  } catch (const Error&) {
-    return Fd();
-  }
-  return lock_file(under(health_folder(settings), "lock"), timeout);
+  Fd lock = lock_in(health_folder(settings), timeout);
+  return lock || (errno != EROFS && errno != ENOSPC && errno != EDQUOT)
+             ? std::move(lock)
+             : lock_in(volatile_health_folder(settings), timeout);
 }
 
-void store_health_state(const HealthState& health_state, const Settings& settings) {
-  StateFile<Json>(health_state_path(settings), kHealthStateFormat).write({{"health", health_state}});
+std::string store_health_state(const HealthState& health_state, const Settings& settings) {
+  const Json members = {{"health", health_state}};
+  try {
+    StateFile<Json>(health_state_path(settings), kHealthStateFormat).write(members);
+  } catch (const Error& error) {
+    StateFile<Json>(volatile_state_path(settings), kHealthStateFormat, Durability::kUnsynced).write(members);
+    return one_line(error);
+  }
+  if (exists(volatile_state_path(settings))) remove_all(volatile_state_path(settings));
+  return {};
+}
+
+std::optional<std::string> read_health_text(const Settings& settings) {
+  auto text = read_file(volatile_state_path(settings));
+  return text ? text : read_file(health_state_path(settings));
 }
 
 HealthState read_health_state(const Settings& settings) {
-  const auto text = read_file(health_state_path(settings));
+  const auto text = read_health_text(settings);
   auto health_state = text ? parse_health_state(*text, health_state_path(settings)) : HealthState();
   health_state.enter_boot(boot_id_of(settings), std::time(nullptr));
   return health_state;

@@ -50,6 +50,7 @@ struct HealthState {
   Verdicts verdicts;
   std::vector<HealthEvent> recent;
   std::map<std::string, GpuHistory> gpus;
+  int64_t booted_at = 0;  ///< by the clock that the timers were set by; 0 if unknown
 
   bool operator==(const HealthState&) const = default;
 
@@ -58,6 +59,8 @@ struct HealthState {
   void end(const std::function<bool(const Verdict&)>& is_over, int64_t now);
   /// A new boot ends all verdicts but those that need a person.
   void enter_boot(const std::string& boot_id, int64_t now);
+  /// Moves the timers with a clock that was set, so that each still measures the time that has really passed.
+  void follow_clock(int64_t now, int64_t seconds_since_boot);
   HealthReport report() const;
 };
 
@@ -69,11 +72,15 @@ HealthState parse_health_state(const std::string& text, const Path& source);
 
 Path health_folder(const Settings& settings);
 Path health_state_path(const Settings& settings);
+/// While the state folder is full or read-only, the state is kept here, and wins over the other.
+Path volatile_health_folder(const Settings& settings);
 
 /// False for a caller that may not write it, or if it could not be had in time.
 Fd lock_health_state(const Settings& settings, std::chrono::milliseconds timeout);
 
-void store_health_state(const HealthState& health_state, const Settings& settings);
+/// Returns why the state went to the volatile folder, if it did. An Error if it is stored nowhere.
+std::string store_health_state(const HealthState& health_state, const Settings& settings);
+std::optional<std::string> read_health_text(const Settings& settings);
 /// As it stands for this boot.
 HealthState read_health_state(const Settings& settings);
 

@@ -190,6 +190,9 @@ class Trial {
       } else if (line.contains("done")) {
         child.finish(timeout);
         return;
+      } else if (line.contains("wrong_data")) {
+        // Between two GPUs, either may have changed it.
+        party("from")->figures["wrong_data"] = party("from") == party("to");
       } else if (line.contains("error")) {
         failure = printable(string_at(line, {"error"}));
       } else if (line.contains("step")) {

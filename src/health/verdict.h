@@ -1,6 +1,7 @@
 #pragma once
 
 #include "base/json.h"
+#include "host/host.h"
 #include "host/settings.h"
 
 namespace davit {
@@ -42,9 +43,23 @@ struct HealthReport {
   std::vector<HealthEvent> recent;                      ///< oldest first
   std::map<std::string, std::map<int, uint64_t>> xids;  ///< how often each was seen, by GPU UUID
   std::map<std::string, int> last_xid;
+  std::map<std::string, std::string> unknown = {};  ///< by GPU UUID, why nobody can tell how it is now
+
+  /// The one word that every command, page and metric shows for the GPU: one of kHealthStates.
+  std::string_view state_of(const Gpu& gpu) const;
+  /// Empty if its health is known.
+  std::string why_unknown(const Gpu& gpu) const;
 
   bool operator==(const HealthReport&) const = default;
 };
+
+constexpr const char* kHealthStates[] = {"healthy",      "degraded",     "needs-reset",
+                                         "needs-reboot", "needs-person", "unknown"};
+inline bool can_serve(std::string_view state) { return state == "healthy" || state == "degraded"; }
+
+/// Reasons for unknown health that pass by themselves.
+constexpr const char* kNotYetSampled = "it has not been sampled yet";
+constexpr const char* kAsleep = "it is left to sleep";
 
 /// What is stored for this host, for a program that does not watch the GPUs itself.
 HealthReport read_health(const Settings& settings);

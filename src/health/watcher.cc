@@ -1,6 +1,5 @@
 #include "health/watcher.h"
 
-#include <fcntl.h>
 #include <poll.h>
 #include <sys/inotify.h>
 #include <unistd.h>
@@ -29,7 +28,18 @@ constexpr int kUnknownXid = 999;
 constexpr int kFromNvml = 1;
 constexpr int kFromLog = -1;
 
-Path watcher_mark(const Settings& settings) { return under(health_folder(settings), "watcher"); }
+int64_t seconds_since_boot() {
+  timespec time{};
+  ::clock_gettime(CLOCK_BOOTTIME, &time);
+  return time.tv_sec;
+}
+
+std::string why_sample_tells_nothing(const GpuSample& sample, std::chrono::steady_clock::time_point stale_at) {
+  if (sample.is_asleep) return kAsleep;
+  if (sample.signals.crashed) return "NVML crashes when it is asked about it";
+  if (sample.signals.status != 0) return concat("NVML answers with its error ", sample.signals.status);
+  return std::chrono::steady_clock::now() > stale_at ? "the driver has stopped answering about it" : "";
+}
 
 template <typename Member>
 const Gpu* gpu_with(const Host& host, Member member, const std::string& value) {
@@ -65,12 +75,9 @@ HealthPolicy stored_policy(const HealthState& health_state) {
 /// A thread that wakes the watcher for an Xid in the kernel's log, and for another's change to the stored state.
 class HealthWatcher::LogWatcher {
  public:
-  LogWatcher(const Settings& settings, const std::function<void()>& wake)
-      : boot(boot_id_of(settings)),
-        log_(settings),
-        mark_(Fd::open(watcher_mark(settings), O_RDONLY | O_CREAT | O_NOFOLLOW, 0644)) {
-    share_byte(mark_, 0);
-    ::inotify_add_watch(changes_.get(), health_folder(settings).c_str(), IN_MOVED_TO | IN_DELETE);
+  LogWatcher(const Settings& settings, const std::function<void()>& wake) : boot(boot_id_of(settings)), log_(settings) {
+    for (const auto& folder : {health_folder(settings), volatile_health_folder(settings)})
+      ::inotify_add_watch(changes_.get(), folder.c_str(), IN_MOVED_TO | IN_DELETE);
     thread_ = std::jthread([this, &wake] { wait(wake); });
   }
   ~LogWatcher() { stop_.notify(); }
@@ -111,18 +118,13 @@ class HealthWatcher::LogWatcher {
   mutable std::mutex mutex_;
   KernelLog log_;
   std::vector<XidLine> lines_;
-  const Fd mark_;
   const Fd changes_{::inotify_init1(IN_NONBLOCK | IN_CLOEXEC)};
   const EventFd stop_;
   std::jthread thread_;
 };
 
-bool is_health_watched(const Settings& settings) {
-  return is_byte_shared(Fd::open(watcher_mark(settings), O_RDONLY), 0);
-}
-
-HealthWatcher::HealthWatcher(Monitor& monitor, std::function<void()> wake)
-    : monitor_(monitor), wake_(std::move(wake)) {}
+HealthWatcher::HealthWatcher(Monitor& monitor, std::function<void()> wake, const Options& options)
+    : monitor_(monitor), wake_(std::move(wake)), options_(options) {}
 
 HealthWatcher::~HealthWatcher() = default;
 
@@ -135,8 +137,15 @@ bool HealthWatcher::has_looked() const {
   return monitor_.has_looked() && (!fabric_answer_.valid() || fabric_answer_.wait_for(0s) == std::future_status::ready);
 }
 
+Sights HealthWatcher::sights() const {
+  auto sights = sights_;
+  for (const auto& verdict : unshared_) sights[verdict.gpu].why_unknown = "davit-node cannot store what it has found";
+  return sights;
+}
+
 std::string HealthWatcher::problem() const {
-  if (!write_fault_.empty()) return "verdicts are not stored: " + write_fault_;
+  if (!sampling_fault_.empty()) return sampling_fault_ + "; run: davit doctor";
+  if (!write_fault_.empty()) return write_fault_;
   if (!damage_.empty()) return damage_;
   return log_watcher_ && log_watcher_->log_fd() < 0
              ? "/dev/kmsg cannot be read, so only the Xids that NVML announces are seen"
@@ -145,13 +154,19 @@ std::string HealthWatcher::problem() const {
 
 void HealthWatcher::load(const Settings& settings) {
   try {
-    const auto text = read_file(health_state_path(settings));
+    const auto text = read_health_text(settings);
     if (text != "" && text.value_or("") == stored_) {
       if (!is_unsaved_) damage_.clear();
       return;
     }
     stored_ = text.value_or("");
-    health_state_ = text ? parse_health_state(*text, health_state_path(settings)) : HealthState();
+    auto own =
+        std::exchange(health_state_, text ? parse_health_state(*text, health_state_path(settings)) : HealthState());
+    // The other writer knew nothing of these, so only its clearing of their GPU ends them.
+    std::erase_if(unshared_, [&](const Verdict& verdict) {
+      return own.gpus[verdict.gpu].cleared_at_ms != health_state_.gpus[verdict.gpu].cleared_at_ms;
+    });
+    for (const auto& verdict : unshared_) health_state_.add(verdict, verdict.since);
     damage_.clear();
   } catch (const Error& error) {
     damage_ = concat(error.what(), ", so it is written anew");
@@ -160,19 +175,48 @@ void HealthWatcher::load(const Settings& settings) {
 }
 
 void HealthWatcher::save(const HealthState& before, bool has_xids, bool may_write, const Settings& settings) {
+  const auto& verdicts = health_state_.verdicts;
+  if (options_.stores_only_verdicts && verdicts.empty() && before.verdicts.empty() && !is_unsaved_) return;
   is_unsaved_ |= health_state_ != before;
   // An application can raise Xids without pause, and mere counts are not worth a write each.
-  const bool is_urgent = health_state_.verdicts != before.verdicts || !has_xids;
+  const bool is_urgent = verdicts != before.verdicts || !has_xids;
   if (!is_unsaved_ || (!is_urgent && Clock::now() < saved_at_ + 1s)) return;
   try {
-    if (!may_write) throw Error("cannot lock " + health_state_path(settings), "run this as root");
-    store_health_state(health_state_, settings);
+    const Fd late_lock = may_write ? Fd() : lock_health_state(settings, 0ms);
+    if (!may_write && !late_lock) throw Error("cannot lock " + health_state_path(settings), "run this as root");
+    const auto failure = store_health_state(health_state_, settings);
     stored_ = health_state_text(health_state_);
     saved_at_ = Clock::now();
-    is_unsaved_ = false;
-    write_fault_.clear();
+    is_unsaved_ = !failure.empty();
+    unshared_.clear();
+    write_fault_ = failure.empty() ? "" : "verdicts are not stored for the next boot: " + failure;
   } catch (const Error& error) {
-    write_fault_ = one_line(error);
+    write_fault_ = "verdicts are not stored: " + one_line(error);
+    std::erase_if(unshared_, [&](const Verdict& verdict) { return !contains(verdicts, verdict); });
+    std::ranges::copy_if(verdicts, std::back_inserter(unshared_),
+                         [&](const Verdict& verdict) { return !contains(before.verdicts, verdict); });
+  }
+}
+
+void HealthWatcher::note_sights(const Host& host, bool is_live) {
+  const bool has_looked = monitor_.has_looked();
+  const auto samples = monitor_.samples();
+  const auto failure = sampling_fault_ = monitor_.failure();
+  sights_.clear();
+  for (const auto& gpu : host.gpus) {
+    auto& [why, until_ms] = sights_[gpu.uuid];
+    if (const auto found = samples.find(gpu.uuid); found == samples.end()) {
+      why = has_looked ? "the driver does not tell how it is" : kNotYetSampled;
+    } else {
+      const auto& sample = *found->second;
+      const auto stale_at = sample.taken + Monitor::stale_after(options_.interval.value_or(policy_.interval));
+      why = why_sample_tells_nothing(sample, stale_at);
+      until_ms = stale_at.time_since_epoch() / 1ms;
+      if (sample.signals.crashed) sampling_fault_ = concat("NVML crashes when it is asked about GPU ", gpu.index);
+    }
+    if (!failure.empty()) why = failure;
+    if (!gpu.problem.empty()) why = gpu.problem;
+    if (!is_live) why = "the driver cannot be asked";
   }
 }
 
@@ -285,31 +329,42 @@ void HealthWatcher::evaluate_fabric(HealthEvaluator& evaluator, const Host& host
 
 bool HealthWatcher::reconcile(const Host* host, bool is_live, const Json& config, const Settings& settings) {
   policy_ = HealthPolicy::read({config, "health"});
-  is_live&& host ? monitor_.watch(*host, settings, policy_.interval) : monitor_.release();
+  if (is_live && host) {
+    monitor_.watch(*host, settings, options_.interval.value_or(policy_.interval));
+  } else {
+    monitor_.release();
+  }
   if (!host) return false;
 
-  const Fd lock = lock_health_state(settings, 300ms);
-  if (!lock && errno == EWOULDBLOCK) return false;  // the other's write brings another turn
+  // Without the lock, faults are still judged, and stored at a later turn.
+  const bool needs_lock = !options_.stores_only_verdicts || exists(under(health_folder(settings), "lock"));
+  const Fd lock = needs_lock ? lock_health_state(settings, 300ms) : Fd();
   const auto boot = boot_id_of(settings);
   if (!log_watcher_ || log_watcher_->boot != boot) log_watcher_ = std::make_unique<LogWatcher>(settings, wake_);
   load(settings);
   const auto before = health_state_;
   const auto now = std::time(nullptr);
   health_state_.enter_boot(boot, now);
+  health_state_.follow_clock(now, seconds_since_boot());
   HealthEvaluator evaluator(health_state_, policy_, now);
   if (health_state_.config != config) evaluator.revise(stored_policy(health_state_));
   health_state_.config = config;
+  // First, so that no sample counts as seen before it is judged.
+  note_sights(*host, is_live);
   const bool has_xids = evaluate_xids(evaluator, *host);
   evaluate_samples(evaluator, *host, settings);
   if (is_live) evaluate_fabric(evaluator, *host, settings);
   if (is_live) evaluator.widen_orphans(*host);
-  evaluator.let_pass();
+  evaluator.let_pass(options_.is_command);
   save(before, has_xids, static_cast<bool>(lock), settings);
 
   // A card that was taken out keeps its verdicts in the stored state, for the day that it is put back.
   auto report = health_state_.report();
   if (std::ranges::none_of(host->gpus, [](const Gpu& gpu) { return gpu.uuid.empty(); }))
     std::erase_if(report.verdicts, [&](const Verdict& verdict) { return !gpu_with(*host, &Gpu::uuid, verdict.gpu); });
+  for (const auto& [uuid, sight] : sights_) {
+    if (!sight.why_unknown.empty()) report.unknown[uuid] = sight.why_unknown;
+  }
   return std::exchange(report_, report) != report;
 }
 

@@ -3,6 +3,7 @@
 #include <future>
 
 #include "base/config_value.h"
+#include "health/beacon.h"
 #include "health/evaluator.h"
 #include "health/xid_line.h"
 #include "host/monitor.h"
@@ -12,30 +13,40 @@ namespace davit {
 /// Refuses a wrong `davit.health` with BadInput.
 inline void check_health_config(const ConfigValue& config) { HealthPolicy::read(config); }
 
-/// Whether another process has a HealthWatcher at work on this host.
-bool is_health_watched(const Settings& settings);
-
 /// Turns what the driver and the kernel say into verdicts, and keeps them. It knows nothing of Kubernetes.
 class HealthWatcher {
  public:
-  /// `wake` is called, from another thread, when `follow` should be.
-  HealthWatcher(Monitor& monitor, std::function<void()> wake);
+  struct Options {
+    bool is_command = false;  ///< and not an agent, which has the time to see whether a fault comes back
+    /// For a command that should leave a healthy host as it is: nothing is stored while there is no verdict.
+    bool stores_only_verdicts = false;
+    std::optional<std::chrono::milliseconds> interval = {};  ///< between samples, in place of the policy's
+  };
+
+  /// `wake` is called, from another thread, when `reconcile` should be.
+  HealthWatcher(Monitor& monitor, std::function<void()> wake, const Options& options);
   ~HealthWatcher();
 
-  /// Also keeps the monitor running, or while the node is not `live` released. Returns whether the report changed.
+  /// Also keeps the monitor running, or while the host is not live released. Returns whether the report changed.
   bool reconcile(const Host* host, bool is_live, const Json& config, const Settings& settings);
 
-  /// Until the next `follow`, the host counts as unwatched.
+  /// Lets go of the driver and the kernel's log until the next `reconcile`.
   void withdraw();
 
   /// Of the GPUs that the node has.
   const HealthReport& report() const { return report_; }
   const HealthState& health_state() const { return health_state_; }
 
-  /// Whether the next `follow` will have had a first answer to every question.
+  /// What another process may rely on, given that it can read only the verdicts that are stored.
+  Sights sights() const;
+
+  /// Whether the next `reconcile` will have had a first answer to every question.
   bool has_looked() const;
 
-  /// Why verdicts are not stored, or Xids may be missed; empty if all is well.
+  /// What was wrong with the stored state when it was last read.
+  const std::string& damage() const { return damage_; }
+
+  /// Why GPUs are not sampled, verdicts are not stored, or Xids may be missed; empty if all is well.
   std::string problem() const;
 
  private:
@@ -48,19 +59,24 @@ class HealthWatcher {
   bool evaluate_xids(HealthEvaluator& evaluator, const Host& host);
   void evaluate_samples(HealthEvaluator& evaluator, const Host& host, const Settings& settings);
   void evaluate_fabric(HealthEvaluator& evaluator, const Host& host, const Settings& settings);
+  void note_sights(const Host& host, bool is_live);
   bool is_first_report(const Monitor::Xid& xid, int source);
   bool was_cleared_after(const std::string& gpu, Clock::time_point moment);
 
   Monitor& monitor_;
   const std::function<void()> wake_;
+  const Options options_;
   std::unique_ptr<LogWatcher> log_watcher_;
   HealthPolicy policy_;
   HealthState health_state_;
   std::string stored_;  ///< the file's content when it was last read or written
   bool is_unsaved_ = false;
+  Verdicts unshared_;  ///< those that no other process can read
   Clock::time_point saved_at_;
   std::string damage_;
   std::string write_fault_;
+  std::string sampling_fault_;
+  Sights sights_;
   HealthReport report_;
 
   /// For each GPU and Xid, by how many reports NVML is ahead of the kernel's log.

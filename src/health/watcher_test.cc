@@ -1,5 +1,6 @@
 #include "health/watcher.h"
 
+#include "health/checkup.h"
 #include "health/kernel_log.h"
 #include "testing/fixtures.h"
 #include "testing/scratch.h"
@@ -22,7 +23,7 @@ struct Watching : testing::Test {
   Settings settings;
   Host host = example_host();
   Monitor monitor{[] {}};
-  HealthWatcher watcher{monitor, [] {}};
+  HealthWatcher watcher{monitor, [] {}, {}};
 };
 
 TEST_F(Watching, ADamagedLedgerIsMendedFromMemory) {
@@ -56,6 +57,69 @@ TEST_F(Watching, AFloodOfOneXidHidesNoOther) {
   EXPECT_LE(lines.size(), kMostXidLines);
   EXPECT_EQ(lines.at(0).xid, 79);
   EXPECT_EQ(lines.back().record, kMostXidLines + 499);
+}
+
+TEST_F(Watching, AVerdictThatTheStateFolderCannotTakeIsStillSeenByOthers) {
+  turn();
+  remove_all(health_state_path(settings));
+  scratch.write("state/health/verdicts.json/in-the-way", "");
+  scratch.write("host/dev/kmsg", xid_record(1, 48));
+  watcher.withdraw();
+  turn();
+  EXPECT_THAT(watcher.problem(), HasSubstr("not stored for the next boot"));
+  EXPECT_EQ(read_health(settings).state_of(host.gpus[0]), "needs-reset");
+
+  remove_all(health_state_path(settings));
+  turn();
+  turn();
+  EXPECT_EQ(watcher.problem(), "");
+  EXPECT_THAT(list_folder(volatile_health_folder(settings)), testing::IsEmpty());
+  EXPECT_EQ(read_health(settings).state_of(host.gpus[0]), "needs-reset");
+}
+
+TEST_F(Watching, AFaultIsJudgedWhileAnotherHoldsTheLockAndOutlivesItsWrite) {
+  scratch.write("host/dev/kmsg", xid_record(1, 48));
+  {
+    const Fd lock = lock_health_state(settings, std::chrono::seconds(1));
+    turn();
+    EXPECT_EQ(watcher.report().state_of(host.gpus[0]), "needs-reset");
+    EXPECT_THAT(watcher.sights().at(host.gpus[0].uuid).why_unknown, HasSubstr("cannot store"));
+    store_health_state({}, settings);
+  }
+  turn();
+  EXPECT_EQ(read_health(settings).state_of(host.gpus[0]), "needs-reset");
+}
+
+TEST_F(Watching, WhatAnAgentLastKnewRunsOut) {
+  const auto& gpu = host.gpus[0];
+  EXPECT_FALSE(ask_watcher(host, settings));
+  const auto state = [&] { return std::string(ask_watcher(host, settings).value_or(Checkup()).report.state_of(gpu)); };
+  Beacon beacon;
+  beacon.show({{gpu.uuid, {"", INT64_MAX / 1'000'000'000}}}, {}, settings);
+  EXPECT_TRUE(ask_watcher(host, settings));
+  EXPECT_EQ(state(), "healthy");
+  beacon.show({{gpu.uuid, {"", 1}}}, {}, settings);
+  EXPECT_EQ(state(), "unknown");
+  beacon = {};
+  EXPECT_FALSE(ask_watcher(host, settings));
+}
+
+TEST(HealthTimers, KeepTheirAgeWhenTheClockIsSet) {
+  HealthState state;
+  auto& history = state.gpus["GPU-a"];
+  state.follow_clock(100'000, 500);
+  history.episodes["thermal-throttle"] = {99'970, 0};
+  history.failures = {99'000};
+  state.follow_clock(10'010, 510);
+  EXPECT_EQ(history.episodes["thermal-throttle"], (Episode{9'970, 0}));
+  EXPECT_THAT(history.failures, ElementsAre(9'000));
+  state.follow_clock(10'021, 520);  // two clocks' rounding
+  EXPECT_THAT(history.failures, ElementsAre(9'000));
+
+  state.enter_boot("first", 0);
+  state.enter_boot("second", 0);
+  state.follow_clock(5'000, 10);
+  EXPECT_THAT(history.failures, ElementsAre(5'000));
 }
 
 }  // namespace

@@ -65,10 +65,12 @@ Json Cache::get(const std::function<Entry()>& compute, std::chrono::seconds max_
                 std::chrono::seconds timeout) const {
   if (auto value = read(shared_, max_age)) return std::move(*value);
   if (own_.empty()) return compute().value;
+  // A caller that takes no older answer gains nothing by waiting for another's.
+  const bool waits = max_age.count() > 0;
   Fd lock;
   try {
     make_folders(parent_of(own_));
-    lock = lock_file(own_ + ".lock", timeout);
+    lock = lock_file(own_ + ".lock", waits ? timeout : std::chrono::seconds(0));
   } catch (const Error&) {
     return compute().value;  // a full disk costs time, never a start
   }
@@ -77,6 +79,8 @@ Json Cache::get(const std::function<Entry()>& compute, std::chrono::seconds max_
   timespec began{};
   ::clock_gettime(CLOCK_REALTIME, &began);
   auto entry = compute();
+  // The lock's holder began earlier, so its answer should be written first.
+  if (!lock) lock = lock_file(own_ + ".lock", std::chrono::seconds(1));
   auto stamps = Json::object();
   for (const auto& path : entry.watched)
     stamps[path] = changed_since(path, entry.read_at.value_or(began)) ? "changed while it was read" : stamp_of(path);

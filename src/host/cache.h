@@ -22,7 +22,8 @@ class Cache {
   /// A caller whose view of the machine is partial must not write the shared cache, so it gets one of its own.
   Cache(const Settings& settings, const std::string& name, const std::string& key, bool partial_view);
 
-  /// Of callers that miss together, one computes and the others wait for it. An entry older than `max_age` is a miss.
+  /// Of callers that miss together, one computes and the others wait for it. An entry older than `max_age` is a miss;
+  /// with an age of zero, each computes at once.
   Json get(const std::function<Entry()>& compute, std::chrono::seconds max_age, std::chrono::seconds timeout) const;
 
   static constexpr std::chrono::seconds kProvisionalLife{300};

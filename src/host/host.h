@@ -48,6 +48,8 @@ struct Gpu {
   std::string problem;                  ///< why it cannot be used; empty if it can
   uint64_t reserved_bytes = 0;          ///< of `memory_bytes`, which the driver keeps for itself
   std::optional<bool> persistent = {};  ///< whether the driver keeps it initialised while nothing uses it
+  bool is_hung = false;                 ///< the problem is that the driver did not answer in time
+  bool nvml_failed = false;             ///< the problem is NVML's silence, crash or error, which proves no fault
 
   uint64_t usable_mib() const {
     return memory_bytes > reserved_bytes ? (memory_bytes.value_or(0) - reserved_bytes) >> 20 : 0;

@@ -16,6 +16,7 @@ constexpr const char* kFolder = "limit";
 
 /// The MPS server's /dev/shm.
 constexpr const char* kMpsShm = "/mps/shm";
+constexpr const char* kMpsLibrary = "/mps/libdavit-limit.so";
 
 constexpr unsigned kMaxGpus = 32;
 constexpr unsigned kMaxProcesses = 1024;

@@ -102,8 +102,31 @@ class Monitor::Session {
       overdue_[gpu] = Clock::now() + interval_ + nvml_.start_timeout;
     }
     // An arena for each GPU's thread would only cost memory.
-    const Child child(argv, {library_path_variable(nvml_.folders), "MALLOC_ARENA_MAX=1"}, Child::Stderr::kDiscarded);
-    return listen(child.output(), claim);
+    Child child(argv, {library_path_variable(nvml_.folders), "MALLOC_ARENA_MAX=1"}, Child::Stderr::kDiscarded);
+    child_began_ = Clock::now();
+    last_error_.clear();
+    const auto end = listen(child.output(), claim);
+    if (end == End::kDied) count_death(child.finish(200ms));
+    return end;
+  }
+
+  /// One death may be somebody's `kill`, and the next child makes up for it.
+  void count_death(int status) {
+    if (++deaths_ < 2) return;
+    const std::lock_guard lock(monitor_.mutex_);
+    monitor_.failure_ =
+        "davit-nvml, which samples the GPUs, keeps " + (!last_error_.empty() ? "failing: " + last_error_
+                                                        : status > 128 ? concat("crashing with signal ", status - 128)
+                                                                       : concat("ending with status ", status));
+    tell_by(Clock::now());
+  }
+
+  /// NVML has started, so no GPU needs the time for that any more. The inventory has waited once for those that hang.
+  void note_start() {
+    for (const auto& gpu : host_.gpus) {
+      const auto limit = overdue_.find(gpu.uuid);
+      if (limit != overdue_.end()) limit->second = Clock::now() + (gpu.is_hung ? 2 : 3) * nvml_.timeout;
+    }
   }
 
   End listen(const Fd& output, const DriverLock& claim) {
@@ -136,6 +159,8 @@ class Monitor::Session {
   }
 
   void take(const Json& message) {
+    if (message.contains("started")) note_start();
+    if (message.contains("error")) last_error_ = string_at(message, {"error"});
     const auto gpu = string_at(message, {"uuid"});
     if (!overdue_.contains(gpu)) return;
     const auto now = Clock::now();
@@ -157,9 +182,11 @@ class Monitor::Session {
     }
     monitor_.samples_[gpu] = std::move(sample);
     monitor_.silent_.erase(gpu);
-    // NVML has started, so no GPU needs the time for that any more.
     overdue_[gpu] = now + interval_ + 3 * nvml_.timeout;
-    for (auto& [other, limit] : overdue_) limit = std::min(limit, overdue_[gpu]);
+    if (now > child_began_ + interval_ / 2) {
+      deaths_ = 0;
+      monitor_.failure_.clear();
+    }
     in_round_.insert(gpu);
     tell_by(all_are([&](auto& one) { return in_round_.contains(one) || left_out_.contains(one); })
                 ? now
@@ -217,6 +244,9 @@ class Monitor::Session {
   std::set<std::string> in_round_;
   std::set<std::string> left_out_;  ///< those that crashed the child, until `retry_at_`
   Clock::time_point retry_at_;
+  Clock::time_point child_began_;
+  int deaths_ = 0;  ///< of children in a row, of which none saw a second round of samples
+  std::string last_error_;
   Clock::time_point rest_until_;
   Clock::time_point told_;
   Clock::time_point news_due_ = kNever;
@@ -250,6 +280,7 @@ void Monitor::release() {
   const std::lock_guard lock(mutex_);
   samples_.clear();
   silent_.clear();
+  failure_.clear();
   has_looked_ = true;
 }
 
@@ -266,6 +297,11 @@ std::set<std::string> Monitor::silent() const {
 bool Monitor::has_looked() const {
   const std::lock_guard lock(mutex_);
   return has_looked_;
+}
+
+std::string Monitor::failure() const {
+  const std::lock_guard lock(mutex_);
+  return failure_;
 }
 
 std::vector<Monitor::Xid> Monitor::take_xids() {

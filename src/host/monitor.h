@@ -44,6 +44,14 @@ class Monitor {
   /// Whether each GPU has been sampled or is silent, or the child has ended or may not start.
   bool has_looked() const;
 
+  /// Why the child keeps ending; empty while it does not.
+  std::string failure() const;
+
+  /// A sample older than this no longer tells how its GPU is.
+  static std::chrono::milliseconds stale_after(std::chrono::milliseconds interval) {
+    return 2 * interval + std::chrono::seconds(5);
+  }
+
   /// The driver's Xids since the last call.
   std::vector<Xid> take_xids();
 
@@ -56,6 +64,7 @@ class Monitor {
   Samples samples_;
   std::set<std::string> silent_;
   bool has_looked_ = true;
+  std::string failure_;
   std::vector<Xid> xids_;
   std::jthread thread_;
 };

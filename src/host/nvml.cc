@@ -47,6 +47,33 @@ Gpu gpu_from(const Json& message) {
   return gpu;
 }
 
+/// Asks about each GPU that `gpus` lacks in a child of its own, so that one that hangs or crashes NVML holds up no
+/// other.
+void ask_about_rest(const NvmlLibrary& nvml, size_t count, std::vector<Gpu>& gpus) {
+  const size_t first = gpus.size();
+  std::deque<Child> children;
+  for (size_t index = first; index < count; ++index) {
+    children.emplace_back(Strings{sibling_program("davit-nvml"), "inventory", nvml.path, concat(index)},
+                          Strings{library_path_variable(nvml.folders)}, Child::Stderr::kDiscarded);
+  }
+  std::vector<Json> answers(children.size());
+  size_t starting = children.size();
+  const auto timeout = [&]() -> milliseconds { return starting > 0 ? nvml.start_timeout : nvml.timeout; };
+  read_together(children, timeout, [&](size_t child, const std::string& line) {
+    auto message = Json::parse(line, nullptr, false);
+    starting -= message.contains("count") || message.contains("error");
+    if (message.contains("index")) answers[child] = std::move(message);
+    return answers[child].is_null();
+  });
+  for (size_t child = 0; child < children.size(); ++child) {
+    auto& gpu = gpus.emplace_back(answers[child].is_null() ? Gpu() : gpu_from(answers[child]));
+    if (!answers[child].is_null()) continue;
+    gpu.is_hung = children[child].timed_out();
+    gpu.nvml_failed = true;
+    gpu.problem = why_silent(children[child], timeout());
+  }
+}
+
 }  // namespace
 
 Path sibling_program(std::string_view name) {
@@ -115,35 +142,34 @@ std::vector<Json> call_nvml(const NvmlLibrary& nvml, const std::string& command,
 }
 
 NvmlReport ask_nvml(const NvmlLibrary& nvml) {
-  const auto& [library, library_path, timeout, start_timeout] = nvml;
   NvmlReport report;
-  if (library.empty()) {
+  if (nvml.path.empty()) {
     report.failure = "libnvidia-ml is not installed";
     return report;
   }
-  // A GPU that hangs or crashes NVML ends only that child; another takes over from the next GPU.
-  for (size_t count = 1; report.gpus.size() < count;) {
-    Child child({sibling_program("davit-nvml"), "inventory", library, concat(report.gpus.size())},
-                {library_path_variable(library_path)}, Child::Stderr::kDiscarded);
-    const auto system = next_message(child, start_timeout);
-    if (!system || system->contains("error")) {
-      report.failure = system ? string_at(*system, {"error"}) : why_silent(child, start_timeout);
-      break;
-    }
-    report.driver_version = string_at(*system, {"driver_version"});
-    if (const auto cuda = number_at(*system, {"cuda"}))
-      report.cuda_version = concat(*cuda / 1000, ".", *cuda % 1000 / 10);
-    count = number_at(*system, {"count"}).value_or(0);
-    for (bool answering = true; answering && report.gpus.size() < count;) {
-      const auto message = next_message(child, timeout);
-      answering = message.has_value();
-      auto gpu = message ? gpu_from(*message) : Gpu();
-      if (!message) gpu.problem = why_silent(child, timeout);
-      gpu.index = static_cast<int>(report.gpus.size());
-      report.gpus.push_back(std::move(gpu));
-    }
-    child.finish(child.timed_out() ? milliseconds(0) : timeout);
+  Child child({sibling_program("davit-nvml"), "inventory", nvml.path}, {library_path_variable(nvml.folders)},
+              Child::Stderr::kDiscarded);
+  const auto system = next_message(child, nvml.start_timeout);
+  if (!system || system->contains("error")) {
+    report.failure = system ? string_at(*system, {"error"}) : why_silent(child, nvml.start_timeout);
+    return report;
   }
+  report.driver_version = string_at(*system, {"driver_version"});
+  if (const auto cuda = number_at(*system, {"cuda"}))
+    report.cuda_version = concat(*cuda / 1000, ".", *cuda % 1000 / 10);
+  const size_t count = number_at(*system, {"count"}).value_or(0);
+  // One child is cheapest while the GPUs answer promptly.
+  while (report.gpus.size() < count) {
+    const auto message = next_message(child, nvml.timeout / 10);
+    if (!message) break;
+    report.gpus.push_back(gpu_from(*message));
+  }
+  if (report.gpus.size() < count) {
+    ask_about_rest(nvml, count, report.gpus);
+  } else {
+    child.finish(nvml.timeout);
+  }
+  for (auto& gpu : report.gpus) gpu.index = static_cast<int>(&gpu - report.gpus.data());
   return report;
 }
 

@@ -4,8 +4,6 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include <span>
-
 #include "base/file.h"
 #include "base/process.h"
 #include "base/version.h"
@@ -49,19 +47,16 @@ std::optional<Gpu> parse_gpu(const Path& proc, const std::string& pci_bus_id, st
   return gpu;
 }
 
-/// Runs in a fork, as reading a file of the driver's may never end. A line with only a form feed follows each file.
-void print_files(std::span<const Path> files) {
+/// Runs in a fork, as reading a file of the driver's may never end.
+void print_file(const Path& path) {
   // A fork that stays stuck must not keep its parent's locks. Linux has the call for that from 5.9.
   if (::syscall(SYS_close_range, STDERR_FILENO + 1, ~0U, 0) != 0) {
     for (int fd = STDERR_FILENO + 1; fd < 1024; ++fd) ::close(fd);
   }
-  for (const auto& path : files) {
-    const Fd file = Fd::open(path, O_RDONLY);
-    char chunk[4096];
-    for (ssize_t count = 0;
-         (count = ::read(file.get(), chunk, sizeof chunk)) > 0 && ::write(STDOUT_FILENO, chunk, count) == count;) {
-    }
-    if (::write(STDOUT_FILENO, "\n\f\n", 3) != 3) break;
+  const Fd file = Fd::open(path, O_RDONLY);
+  char chunk[4096];
+  for (ssize_t count = 0;
+       (count = ::read(file.get(), chunk, sizeof chunk)) > 0 && ::write(STDOUT_FILENO, chunk, count) == count;) {
   }
 }
 
@@ -99,21 +94,21 @@ std::optional<Gpu> procfs_gpu(const Path& proc, const std::string& pci_bus_id) {
 std::vector<Gpu> procfs_gpus(const Path& proc, std::chrono::seconds timeout) {
   std::vector<Gpu> gpus;
   const auto bus_ids = list_folder(under(proc, "driver/nvidia/gpus"));
-  Strings files;
-  for (const auto& bus_id : bus_ids) files.push_back(information_of(proc, bus_id));
-  std::optional<Child> reader;
+  std::deque<Child> readers;
   for (const auto& bus_id : bus_ids) {
-    const auto rest = std::span<const Path>(files).subspan(&bus_id - bus_ids.data());
-    if (!reader) reader.emplace("the driver's files", [&] { print_files(rest); });
-    std::string information;
-    auto line = reader->read_line(timeout);
-    for (; line && *line != "\f"; line = reader->read_line(timeout)) information += *line + "\n";
-    auto gpu = parse_gpu(proc, bus_id, information);
-    const bool is_stuck = reader->timed_out();
-    if (!line) reader.reset();
-    if (is_stuck) {
-      gpu.emplace().pci_bus_id = bus_id;
+    const auto file = information_of(proc, bus_id);
+    readers.emplace_back("the driver's files", [&] { print_file(file); });
+  }
+  Strings texts(bus_ids.size());
+  read_together(
+      readers, [&] { return timeout; },
+      [&](size_t i, const std::string& line) { return (texts[i] += line + "\n").size() < kMiB; });
+  for (size_t i = 0; i < bus_ids.size(); ++i) {
+    auto gpu = parse_gpu(proc, bus_ids[i], texts[i]);
+    if (readers[i].timed_out()) {
+      gpu.emplace().pci_bus_id = bus_ids[i];
       gpu->problem = concat("the kernel module did not describe it within ", timeout.count(), " s");
+      gpu->is_hung = gpu->nvml_failed = true;
     }
     if (!gpu) continue;
     gpu->index = static_cast<int>(gpus.size());

@@ -3,9 +3,9 @@
 namespace davit {
 
 DAVIT_JSON_READER(SampledProcess, pid, bytes, gpu_instance, mps)
-DAVIT_JSON_READER(HealthSignals::RemappedRows, correctable, uncorrectable, pending, failed)
-DAVIT_JSON_READER(HealthSignals::RetiredPages, count, pending)
-DAVIT_JSON_READER(HealthSignals::PendingRepair, channel, tpc)
+DAVIT_JSON_READER(RemappedRows, correctable, uncorrectable, pending, failed)
+DAVIT_JSON_READER(RetiredPages, count, pending)
+DAVIT_JSON_READER(PendingRepair, channel, tpc)
 DAVIT_JSON_READER(HealthSignals, status, crashed, recovery_action, throttle_reasons, performance_state, gpu_percent,
                   corrected_errors, uncorrected_errors, sram_over_threshold, unrepairable_memory, remapped_rows,
                   retired_pages, repair_pending, pcie_width, pcie_max_width, pcie_max_generation, pcie_replays,

@@ -24,18 +24,21 @@ struct SampledProcess {
   bool mps = false;       ///< whether it is an MPS client
 };
 
+struct RemappedRows {
+  int64_t correctable = 0, uncorrectable = 0, pending = 0, failed = 0;
+};
+
+struct RetiredPages {
+  int64_t count = 0, pending = 0;
+};
+
+struct PendingRepair {
+  int64_t channel = 0, tpc = 0;
+};
+
 /// What a GPU's health is judged by. Each flag is 0 or 1.
 struct HealthSignals {
   using Number = std::optional<int64_t>;
-  struct RemappedRows {
-    int64_t correctable = 0, uncorrectable = 0, pending = 0, failed = 0;
-  };
-  struct RetiredPages {
-    int64_t count = 0, pending = 0;
-  };
-  struct PendingRepair {
-    int64_t channel = 0, tpc = 0;
-  };
 
   int status = 0;        ///< NVML's
   bool crashed = false;  ///< NVML crashed while it was asked about this GPU

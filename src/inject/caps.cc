@@ -1,5 +1,7 @@
 #include "inject/caps.h"
 
+#include <unistd.h>
+
 #include "base/error.h"
 #include "base/file.h"
 #include "host/limit_files.h"
@@ -10,8 +12,8 @@ namespace {
 
 constexpr int kReservationFormat = 1;
 
-/// In MiB by UUID. Those of containers that have ended are removed.
-std::map<std::string, uint64_t> reserved_in(const Path& folder) {
+/// In MiB by UUID. With `tidies`, those of containers that have ended are removed.
+std::map<std::string, uint64_t> reserved_in(const Path& folder, bool tidies) {
   std::map<std::string, uint64_t> reserved;
   Strings running;
   for (const auto& [pid, gpu, mib] : read_reservations(folder)) {
@@ -19,12 +21,51 @@ std::map<std::string, uint64_t> reserved_in(const Path& folder) {
     running.push_back(concat(pid));
   }
   for (const auto& pid : list_folder(folder)) {
-    if (parse_number(pid) && !contains(running, pid)) remove_all(under(folder, pid));
+    if (tidies && parse_number(pid) && !contains(running, pid)) remove_all(under(folder, pid));
   }
   return reserved;
 }
 
+constexpr const char* kPreload = "/etc/ld.so.preload";
+constexpr size_t kMaxPreloadBytes = 64 << 10;
+
+/// Adds `library` last, so that it sees what the image's own preloads ask of the driver.
+bool add_preload(Rootfs& rootfs, const Path& list, const Path& library) {
+  const auto theirs = rootfs.root().read(list, kMaxPreloadBytes);
+  // The loader reads no further than a NUL.
+  const auto entries = cut(theirs.value_or(""), {"\0", 1}).first;
+  return (theirs || rootfs.write(list, "")) && rootfs.cover_with_text(list, concat(entries, "\n", library, "\n"));
+}
+
+/// False in a rootless container, whose user can never write the reservations.
+bool owns_nearest(const Path& folder) {
+  const auto status = status_of(folder);
+  return status ? status->st_uid == ::geteuid() : folder != "/" && owns_nearest(parent_of(folder));
+}
+
+Fd lock_reservations(const Path& folder) {
+  try {
+    make_folders(folder);
+    if (Fd lock = lock_file(under(folder, "lock"), std::chrono::seconds(10))) return lock;
+    if (errno != EWOULDBLOCK) throw os_error("lock", under(folder, "lock"));
+  } catch (const Error& error) {
+    throw Error(concat("a memory cap cannot be reserved: ", error.what()), concat("make ", folder, " writable"));
+  }
+  throw Error(concat("a memory cap cannot be reserved: another process has held ", folder, "/lock for 10 s"),
+              concat("start it again; if this lasts, find the holder with: fuser -v ", folder, "/lock"));
+}
+
 }  // namespace
+
+void restore_preload_under_mps(Rootfs& rootfs) {
+  const auto mounted = concat(limit::kMpsLibrary, "\n");
+  if (!rootfs.root().find(limit::kMpsLibrary) || rootfs.root().read(kPreload, kMaxPreloadBytes) != mounted ||
+      !rootfs.uncover(kPreload) || add_preload(rootfs, kPreload, limit::kMpsLibrary)) {
+    return;
+  }
+  throw Error(concat("an MPS client needs ", kPreload, ", and something is in the way"),
+              "take the volume off /etc; davit's log names the obstacle");
+}
 
 std::vector<Reservation> read_reservations(const Path& folder) {
   std::vector<Reservation> reservations;
@@ -54,30 +95,24 @@ void install_caps(Rootfs& rootfs, const Path& home, const std::vector<Cap>& caps
   // A container with several claims has a hook for each. The first line for a GPU is the one that counts.
   if (std::ranges::find(caps, "*", &Cap::gpu) == caps.end())
     lines += rootfs.root().read(concat(home, "/", limit::kFolder, "/caps"), 4096).value_or("");
-  const Path preload = "/etc/ld.so.preload";
   const auto own = under(home, limit::kLibraryName);
-  const auto theirs = rootfs.root().read(preload, 64 << 10);
-  // This library goes last, so that it sees what the image's own preloads ask of the driver.
+  // Nix's loader has a list of its own.
+  const bool has_nix = static_cast<bool>(rootfs.root().find_folder("/nix/store"));
   if (!rootfs.mount(library, own, Bind::kReadOnly) ||
       !rootfs.mount_files(under(home, limit::kFolder),
                           {{"caps", lines}, {"ledger", std::string(sizeof(limit::Ledger), '\0')}}, {"ledger"}) ||
-      !(theirs || rootfs.write(preload, "")) ||
-      !rootfs.cover_with_text(preload, concat(theirs.value_or(""), "\n", own, "\n"))) {
-    throw Error(concat("a GPU cap needs ", preload, " and ", home, ", and something is in the way"),
+      !add_preload(rootfs, kPreload, own) || (has_nix && !add_preload(rootfs, "/etc/ld-nix.so.preload", own))) {
+    throw Error(concat("a GPU cap needs ", kPreload, " and ", home, ", and something is in the way"),
                 "take the volume off /etc, or ask for no cap; davit's log names the obstacle");
   }
 }
 
 void reserve_memory(const std::vector<Cap>& caps, const std::vector<ExpectedGpu>& granted, int pid, const Log& log,
                     const Path& folder) {
-  Fd lock;
-  try {
-    make_folders(folder);
-    lock = lock_file(under(folder, "lock"), std::chrono::seconds(10));
-  } catch (const Error&) {  // a rootless container's hook
-  }
-  if (!lock) log.info(concat("the caps are not held against other containers', as ", folder, " cannot be written"));
-  auto reserved = lock ? reserved_in(folder) : std::map<std::string, uint64_t>();
+  if (std::ranges::none_of(caps, &Cap::memory_bytes)) return;
+  const Fd lock = owns_nearest(folder) ? lock_reservations(folder) : Fd();
+  if (!lock) log.warn(concat("other containers' caps will not count this one, as only root can write ", folder));
+  auto reserved = reserved_in(folder, static_cast<bool>(lock));
   auto own = Json::object();
   for (const auto& gpu : granted) {
     auto cap = std::ranges::find(caps, gpu.uuid, &Cap::gpu);

@@ -9,6 +9,9 @@ namespace davit {
 /// cap. If that cannot be done the container must not start.
 void install_caps(Rootfs& rootfs, const Path& home, const std::vector<Cap>& caps);
 
+/// An MPS client's /etc/ld.so.preload is a mount that names davit's library alone. This puts the image's entries back.
+void restore_preload_under_mps(Rootfs& rootfs);
+
 constexpr const char* kReservations = "/run/davit/caps";
 
 struct Reservation {
@@ -20,6 +23,7 @@ struct Reservation {
 std::vector<Reservation> read_reservations(const Path& folder = kReservations);
 
 /// Refuses caps that, with those of other running containers, are more than a GPU has. They count until `pid` ends.
+/// If root cannot record them, the container must not start.
 void reserve_memory(const std::vector<Cap>& caps, const std::vector<ExpectedGpu>& granted, int pid, const Log& log,
                     const Path& folder = kReservations);
 

@@ -129,7 +129,10 @@ void check_edits(Json& owner, const Path& source) {
 
 void check_names(const Json& spec, const Path& source) {
   if (const auto kind = string_at(spec, {"kind"}); !is_cdi_kind(kind)) {
-    throw invalid_spec(source, concat("has the kind ", quote(kind)), "use vendor/class, as in nvidia.com/gpu");
+    const auto [vendor, name] = cut(kind, "/");
+    const bool crashes = vendor.size() == 1 || name.size() == 1;
+    throw invalid_spec(source, concat("has the kind ", quote(kind), crashes ? ", on which Docker crashes" : ""),
+                       "use vendor/class, each of two or more characters, as in nvidia.com/gpu");
   }
   std::set<std::string> names;
   for (const auto& device : spec["devices"]) {

@@ -8,7 +8,7 @@ namespace davit {
 namespace {
 
 std::string spec_setting(const std::string& value, const std::string& device = "0") {
-  return concat("cdiVersion: 0.5.0\nkind: a.com/b\ncontainerEdits: {env: [COMMON=1]}\ndevices: [{name: ", device,
+  return concat("cdiVersion: 0.5.0\nkind: a.com/bb\ncontainerEdits: {env: [COMMON=1]}\ndevices: [{name: ", device,
                 ", containerEdits: {env: [V=", value, "]}}]\n");
 }
 
@@ -21,7 +21,7 @@ TEST(CdiRegistry, ALaterFolderWinsDeviceByDeviceAndABrokenFileHarmsNoOther) {
   tree.write("run/broken.yaml", spec_setting("x") + "containerEdit: {}\n");
   const CdiRegistry registry({tree.path("etc"), tree.path("run"), tree.path("missing")});
   Strings env;
-  for (const auto& edits : registry.edits_for({"a.com/b=0", "a.com/b=1"}))
+  for (const auto& edits : registry.edits_for({"a.com/bb=0", "a.com/bb=1"}))
     env.push_back(strings_at(edits, {"env"}).at(0));
   EXPECT_THAT(env, ElementsAre("COMMON=1", "V=run", "COMMON=1", "V=one"));
   EXPECT_THAT(registry.problems(), ElementsAre(HasSubstr("did you mean \"containerEdits\"?")));
@@ -31,22 +31,22 @@ TEST(CdiRegistry, ADeviceThatOneFolderDefinesTwiceIsUnresolvable) {
   const Scratch tree;
   tree.write("a.yaml", spec_setting("a"));
   tree.write("b.yaml", spec_setting("b"));
-  EXPECT_THAT(error_of([&] { CdiRegistry({tree.path()}).edits_for({"a.com/b=0"}); }),
-              HasSubstr("define the same a.com/b devices"));
+  EXPECT_THAT(error_of([&] { CdiRegistry({tree.path()}).edits_for({"a.com/bb=0"}); }),
+              HasSubstr("define the same a.com/bb devices"));
 }
 
 TEST(CdiRegistry, ALaterFolderDoesNotLiftAConflict) {
   const Scratch tree;
   for (const auto* file : {"etc/a.yaml", "etc/b.yaml", "run/c.yaml"}) tree.write(file, spec_setting("x"));
   EXPECT_THAT(error_of([&] {
-                CdiRegistry({tree.path("etc"), tree.path("run")}).edits_for({"a.com/b=0"});
+                CdiRegistry({tree.path("etc"), tree.path("run")}).edits_for({"a.com/bb=0"});
               }),
               HasSubstr("etc/b.yaml define the same"));
 }
 
 TEST(CdiRegistry, RejectsWhatEnginesReject) {
   const auto valid =
-      Json::parse(R"({"cdiVersion": "0.3.0", "kind": "a.com/b", "devices": [{"name": "x", "containerEdits": {
+      Json::parse(R"({"cdiVersion": "0.3.0", "kind": "a.com/bb", "devices": [{"name": "x", "containerEdits": {
     "env": ["A="], "deviceNodes": [{"path": "/d"}], "mounts": [{"hostPath": "/h", "containerPath": "/c"}],
     "hooks": [{"hookName": "prestart", "path": "/p"}]}}]})");
   const std::string edits = "/devices/0/containerEdits";
@@ -57,6 +57,7 @@ TEST(CdiRegistry, RejectsWhatEnginesReject) {
       {"/annotations", {{"a", "b"}}, "needs 0.6.0"},
       {"/devices", Json::array(), "has no devices"},
       {"/devices/1", valid["devices"][0], "twice"},
+      {"/kind", "a.com/b", "on which Docker crashes"},
       {"/devices/0/name", "a/b", "has the device name"},
       {"/devices/0/name", "0", "needs 0.5.0"},
       {edits, Json::object(), "has no edits"},

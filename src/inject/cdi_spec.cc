@@ -1,6 +1,8 @@
 #include "inject/cdi_spec.h"
 
+#include "inject/cdi_registry.h"
 #include "inject/container_edits.h"
+#include "inject/health_gate.h"
 #include "inject/hook.h"
 #include "plan/environment.h"
 #include "plan/plan.h"
@@ -88,28 +90,35 @@ class SpecBuilder {
     devices_.push_back({{"name", name}, {"containerEdits", edits}});
   }
 
-  void add(const Strings& names, const Nodes& nodes) {
-    for (const auto& name : names) add(name, device_edits(nodes, access_));
+  void add(const Strings& names, const Nodes& nodes, const std::string& variable = {}) {
+    auto edits = device_edits(nodes, access_);
+    if (!variable.empty()) edits["env"].push_back(variable);
+    for (const auto& name : names) add(name, edits);
     for (const auto& node : nodes) add_once(all_, node);
   }
 
-  void add_driver(const Strings& ids) {
+  void add_driver(const Strings& ids, const std::vector<Selected>& screened = {}) {
     auto edits = plan(host_, plain_request(ids, "--device-id", settings_));
     std::erase_if(edits.devices, [](const auto& node) { return node.role == Role::kGpu || !node.owner.empty(); });
     // So that a runtime wrapper does not inject a second time.
     edits.env.emplace_back("NVIDIA_VISIBLE_DEVICES=void");
+    screen_in_hook(edits.root, host_, screened, settings_);
     common_ = container_edits(edits, access_, settings_);
   }
 
   void add_gpus() {
-    add_driver(options_.device_ids);
-    if (contains(options_.device_ids, "none")) return add("none", Json{{"env", {"NVCT_EMPTY_DEVICE="}}});
-    for (const auto& device : select_devices(host_, options_.device_ids)) {
-      // A GPU in MIG mode can run nothing itself.
-      if (!device.mig && device.gpu->mig_enabled == true && contains(options_.device_ids, "all")) continue;
+    const bool is_empty = contains(options_.device_ids, "none");
+    auto devices = is_empty ? std::vector<Selected>() : select_devices(host_, options_.device_ids);
+    // A GPU in MIG mode can run nothing itself.
+    std::erase_if(devices, [&](const Selected& device) {
+      return !device.mig && device.gpu->mig_enabled == true && contains(options_.device_ids, "all");
+    });
+    add_driver(options_.device_ids, devices);
+    if (is_empty) return add("none", Json{{"env", {"NVCT_EMPTY_DEVICE="}}});
+    for (const auto& device : devices) {
       const bool separable = host_.platform != Platform::kWsl;
-      add(separable ? names_of(device, options_.name_strategies) : Strings(),
-          nodes_of(host_, device, kAllCapabilities));
+      add(separable ? names_of(device, options_.name_strategies) : Strings(), nodes_of(host_, device, kAllCapabilities),
+          naming_variable(device));
     }
   }
 
@@ -157,15 +166,20 @@ void for_each_edits(Spec& spec, const Visit& visit) {
 Json make_cdi_spec(const Host& host, const CdiOptions& options, const Settings& settings) {
   if (!is_cdi_kind(options.kind)) {
     throw BadInput(concat(quote(options.kind), " is not a CDI kind"),
-                   "use vendor/class in letters and digits, as in nvidia.com/gpu");
+                   "use vendor/class, each of two or more letters and digits, as in nvidia.com/gpu");
   }
   auto own = settings;
   own.mode = "auto";  // in mode cdi, a bare id would name a device of some spec on disk
-  return SpecBuilder(host, options, own).build();
+  auto spec = SpecBuilder(host_for_spec(host, settings), options, own).build();
+  parse_cdi_spec(to_text(spec), "the spec that these options give");  // as an engine will
+  return spec;
 }
 
 bool is_cdi_kind(std::string_view kind) {
-  const auto is_valid = [](const std::string& part) { return is_word(part, "_-.") && !std::isdigit(part[0]); };
+  // The engines' CDI library panics on a part of one letter.
+  const auto is_valid = [](const std::string& part) {
+    return part.size() > 1 && is_word(part, "_-.") && !std::isdigit(part[0]);
+  };
   const auto [vendor, name] = cut(kind, "/");
   return is_valid(vendor) && is_valid(name);
 }

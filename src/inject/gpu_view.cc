@@ -7,6 +7,9 @@
 namespace davit {
 namespace {
 
+constexpr const char* kGpuNote = "gpus";
+constexpr const char* kNoteHeader = "format 1\n";
+
 /// The runtime mounts /proc itself. Without that mount, the path would be the image's to choose.
 Fd find_in_proc(const Rootfs& rootfs, const Path& path) {
   const Fd proc = rootfs.root().fd().open_at("proc", O_PATH | O_NOFOLLOW);
@@ -38,6 +41,22 @@ void list_only(Rootfs& rootfs, const Path& host_proc, const Strings& pci_bus_ids
     bind_mount(source, reopen(), Bind::kReadOnly, under(path, bus_id), reopen);
   }
   bind_mount(shorter, all, Bind::kTree, path, {});
+}
+
+void note_gpus(Rootfs& rootfs, const std::vector<ExpectedGpu>& granted) {
+  std::string lines = kNoteHeader;
+  for (const auto& gpu : granted) lines += gpu.uuid.empty() ? "" : concat(gpu.minor, " ", gpu.uuid, "\n");
+  if (!granted.empty()) rootfs.leave_note(kGpuNote, lines);
+}
+
+std::map<int, std::string> noted_gpus(const Root& root) {
+  const auto note = read_note(root, kGpuNote);
+  std::map<int, std::string> gpus;
+  for (const auto& line : split(note.starts_with(kNoteHeader) ? note : "", "\n")) {
+    const auto [minor, uuid] = cut(line, " ");
+    if (const auto number = parse_number(minor)) gpus[*number] = uuid;
+  }
+  return gpus;
 }
 
 void write_graphics_profile(Rootfs& rootfs) {

@@ -3,6 +3,7 @@
 // What the driver's libraries believe about the machine when they run in a container.
 
 #include "inject/rootfs.h"
+#include "plan/edits.h"
 
 namespace davit {
 
@@ -14,5 +15,11 @@ void list_only(Rootfs& rootfs, const Path& host_proc, const Strings& pci_bus_ids
 
 /// Tells EGL and Vulkan which GPUs the container has; they fail on one that they cannot open.
 void write_graphics_profile(Rootfs& rootfs);
+
+/// Records which GPU each node stands for, so that a driver reload that moves the minors can be found out.
+void note_gpus(Rootfs& rootfs, const std::vector<ExpectedGpu>& granted);
+
+/// That record of a running container: UUIDs by minor. Empty if davit gave it no GPU.
+std::map<int, std::string> noted_gpus(const Root& root);
 
 }  // namespace davit

@@ -4,6 +4,7 @@
 #include "host/device_nodes.h"
 #include "host/discover.h"
 #include "inject/cdi_registry.h"
+#include "inject/health_gate.h"
 #include "inject/image_compat.h"
 #include "inject/refresh.h"
 #include "inject/rootfs.h"
@@ -56,11 +57,17 @@ Edits plan_for_start(Request request, const Path& root, const std::string& reaso
   if (!request.requirements.empty() && !request.compat_dir.empty() && is_folder(root)) {
     request.compat = read_compat_driver(Root(root), request.compat_dir);
   }
+  const auto health = request.devices.empty() ? HealthReport() : read_health_for_start(settings, request.warnings);
+  const auto plan_with = [&](Freshness freshness) {
+    auto screened = request;
+    const auto host = screen_host(discover(settings, freshness), health, screened);
+    return plan(host, screened);
+  };
   Edits edits;
   try {
-    edits = plan(discover(settings, Freshness::kCached), request);
+    edits = plan_with(Freshness::kCached);
   } catch (const UnavailableGpu&) {
-    edits = plan(discover(settings, Freshness::kRecent), request);
+    edits = plan_with(Freshness::kRecent);
   }
   prepare_devices(edits.devices, settings);
   log.info(concat("granted ", edits.granted.empty() ? "the driver with no GPU" : "GPU " + join(edits.granted, ", "),
@@ -93,6 +100,7 @@ Grant grant(const Container& container, const Route& route, const Settings& give
   auto settings = given.checked();
   if (container.variable("NVIDIA_REQUIRE_JETPACK") == "csv-mounts=all") settings.csv_files = {"*"};
   auto request = read_request(container, named, settings, route.narrow);
+  request.allow_unhealthy = allows_unhealthy(container);
   if (access.extent == Access::Extent::kAsAllocated && !hold_to_allocation(request, allocation, settings, log))
     return {};
 

@@ -8,6 +8,7 @@
 #include "inject/caps.h"
 #include "inject/driver_links.h"
 #include "inject/gpu_view.h"
+#include "inject/health_gate.h"
 #include "inject/oci_spec.h"
 #include "inject/runtime_call.h"
 #include "inject/staleness.h"
@@ -23,6 +24,7 @@ struct TextFlag {
 constexpr TextFlag kTextFlags[] = {
     {"home", &RootEdits::home, "the container's folder for davit's mounts"},
     {"proc", &RootEdits::proc, "the host's procfs"},
+    {"state-dir", &RootEdits::state_dir, "the host's folder of davit's state"},
     {"module", &RootEdits::module_version, "the kernel module version that must be loaded"},
     {"driver", &RootEdits::driver_version, "the host's driver version"},
     {"cuda", &RootEdits::cuda_version, "the CUDA version that it supports"},
@@ -52,6 +54,8 @@ Strings hook_arguments(const RootEdits& edits) {
     words.push_back(concat("--gpu=", gpu.minor, ",", gpu.pci_bus_id, ",", gpu.uuid, ",",
                            gpu.brand ? concat(*gpu.brand) : "", ",", gpu.mig_instances, ",", gpu.memory_mib));
   }
+  for (const auto& device : edits.screened)
+    words.push_back("--screen=" + join(Strings{device.index, device.uuid, device.gpu} + device.nodes, ","));
   for (const auto& cap : edits.caps)
     words.push_back(concat("--cap=", cap.gpu, ",", cap.memory_bytes, ",", cap.compute_percent));
   for (const auto& library : edits.libraries) {
@@ -68,6 +72,7 @@ std::vector<Flag> hook_flags() {
   std::vector<Flag> flags = {
       {"major", "NAME=N", "a character major that must still hold"},
       {"gpu", "MINOR,BUS,UUID,BRAND,MIG,MIB", "the GPU that a device node must still be"},
+      {"screen", "INDEX,UUID,GPU,NODE...", "a device to refuse or leave out while it is out of service"},
       {"cap", "UUID,BYTES,PERCENT", "how much of a GPU the container may use"},
       {"library", "PATH::NAMES::SOURCE", "a mounted library, the names to link to it, and its file on the host"},
       {"library32", "PATH::NAMES::SOURCE", "the same for a 32-bit library"},
@@ -96,6 +101,11 @@ RootEdits read_hook_arguments(const Arguments& arguments) {
     edits.gpus.push_back({parse_number(next()).value_or(-1), next(), next(), parse_number(next()), next(),
                           parse_number<uint64_t>(next()).value_or(0)});
   }
+  for (const auto& text : arguments.values("screen")) {
+    const auto fields = split(text, ",");
+    if (fields.size() < 4) throw BadInput(concat(quote(text), " is not INDEX,UUID,GPU,NODE..."), "run: davit refresh");
+    edits.screened.push_back({fields[0], fields[1], fields[2], {fields.begin() + 3, fields.end()}});
+  }
   for (const auto& text : arguments.values("cap")) {
     const auto fields = split(text, ",");
     const auto bytes = fields.size() == 3 ? parse_number<uint64_t>(fields[1]) : std::nullopt;
@@ -121,6 +131,7 @@ RootEdits read_hook_arguments(const Arguments& arguments) {
 void prepare_root(Rootfs& rootfs, const RootEdits& edits, const Occupant& occupant) {
   std::vector<int> brands;
   Strings bus_ids;
+  screen_devices(rootfs, edits, occupant.env, occupant.allow_unhealthy);
   const auto granted = check_machine(rootfs.root(), edits);
   for (const auto& gpu : granted) {
     if (gpu.brand) brands.push_back(*gpu.brand);
@@ -128,6 +139,7 @@ void prepare_root(Rootfs& rootfs, const RootEdits& edits, const Occupant& occupa
   }
   for (const auto& service : edits.services) rootfs.mount(service.source, service.path, Bind::kService);
   link_driver(rootfs, edits, brands, occupant.library_path);
+  restore_preload_under_mps(rootfs);
   if (!edits.caps.empty()) {
     install_caps(rootfs, edits.home, edits.caps);
   } else if (const auto caps = resolve_caps(requested_caps(occupant.env), granted); !caps.empty()) {
@@ -138,6 +150,7 @@ void prepare_root(Rootfs& rootfs, const RootEdits& edits, const Occupant& occupa
   // A caller that adds the nodes later has not yet said which GPUs the container has.
   if (!edits.module_version.empty() && rootfs.root().find("/dev/nvidiactl")) {
     list_only(rootfs, edits.proc, bus_ids);
+    note_gpus(rootfs, granted);
     const auto is_egl = [](const PlacedFile& library) { return library.names[0].starts_with("libEGL_nvidia"); };
     if (std::ranges::any_of(edits.libraries, is_egl)) write_graphics_profile(rootfs);
   }
@@ -145,7 +158,8 @@ void prepare_root(Rootfs& rootfs, const RootEdits& edits, const Occupant& occupa
 }
 
 Occupant occupant_of(const HookTarget& target, int pid) {
-  return {library_path_of(target.config), describe_container(target.config).env, pid};
+  const auto container = describe_container(target.config);
+  return {library_path_of(target.config), container.env, pid, allows_unhealthy(container)};
 }
 
 const Fd& leave_working_directory() {

@@ -21,6 +21,7 @@ struct Occupant {
   Strings library_path = {};
   std::map<std::string, std::string> env = {};
   int pid = 0;  ///< of its first process, as the host sees it
+  bool allow_unhealthy = false;
 };
 
 /// Applies the edits to a root that has its mounts and devices. Refuses edits made for another driver or for other

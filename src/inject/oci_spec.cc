@@ -22,11 +22,19 @@ bool is_own_hook(const Json& hook) {
   return arguments.is_array() && arguments.size() > 1 && arguments[1] == kHookCommand;
 }
 
+/// False if it is damaged.
+Json parse_record(const std::string& text) {
+  try {
+    if (auto record = parse_json(text, "DAVIT_ADDED"); record.is_object()) return record;
+  } catch (const BadInput&) {  // the caller can name the file
+  }
+  return false;
+}
+
 Json record_in(const Json& spec) {
   for (const auto& hook : at(spec, {"hooks", "createContainer"})) {
     for (const auto& variable : is_own_hook(hook) ? strings_at(hook, {"env"}) : Strings()) {
-      if (variable.starts_with(kRecordVariable))
-        return parse_json(variable.substr(kRecordVariable.size()), "davit's record");
+      if (variable.starts_with(kRecordVariable)) return parse_record(variable.substr(kRecordVariable.size()));
     }
   }
   return {};
@@ -195,6 +203,11 @@ Json read_oci_spec(const Path& path) {
   if (!text) throw BadInput(concat("there is no ", path), "name the container's bundle with --bundle");
   auto spec = parse_json(*text, path);
   if (!spec.is_object()) throw BadInput(concat(path, " is not an OCI runtime spec"), "make one with: runc spec");
+  if (const auto record = record_in(spec); !record.is_null() && !record.is_object()) {
+    throw BadInput(
+        concat(path, " has a damaged DAVIT_ADDED, the record of what davit added, in its createContainer hook"),
+        "create the container again, or write that file anew from its source");
+  }
   return spec;
 }
 

@@ -1,6 +1,7 @@
 #include "inject/plan_preview.h"
 
 #include "host/discover.h"
+#include "inject/health_gate.h"
 #include "inject/image_compat.h"
 
 namespace davit {
@@ -35,7 +36,7 @@ std::string why_given(const Mount& mount, const Host& host) {
 
 Json PlanPreview::json() const {
   Json result = {{"gpus", Json::array()}, {"capabilities", capability_names(request.capabilities)}};
-  for (const auto& device : select_devices(host, request.devices)) {
+  for (const auto& device : select_devices(host, request.devices, request.left_out)) {
     result["gpus"].push_back({{"id", device.index()}, {"uuid", device.uuid()}});
   }
   for (const auto* list : {"devices", "mounts", "libraries", "files"}) result[list] = Json::array();
@@ -105,7 +106,9 @@ PlanPreview preview_plan(const Container& container, bool narrow, const std::opt
     request.devices.push_back(cut(name, "=").second);
   }
   if (rootfs) request.compat = read_compat_driver(Root(*rootfs), request.compat_dir);
-  const auto host = discover(settings, Freshness::kCached);
+  request.allow_unhealthy = allows_unhealthy(container);
+  const auto health = read_health_for_start(settings, request.warnings);
+  const auto host = screen_host(discover(settings, Freshness::kCached), health, request);
   auto edits = plan(host, request);
   edits.notes.insert(edits.notes.end(), settings.notes.begin(), settings.notes.end());
   return {true, request, host, edits};

@@ -173,6 +173,11 @@ Refreshed refresh(const Settings& settings) {
   if (path.empty() || contains(result.specs, path)) return result;
   attempt(result, [&] {
     if (is_replaced) return remove_all(path);
+    const auto is_bare_mig = [](const Gpu& gpu) { return gpu.mig_enabled == true && gpu.mig_devices.empty(); };
+    if (!result.host.gpus.empty() && std::ranges::all_of(result.host.gpus, is_bare_mig)) {
+      result.warnings.emplace_back("every GPU is in MIG mode with no instance, so there is no CDI spec");
+      return remove_all(path);
+    }
     const auto conflict = conflicting_spec(path, CdiOptions().kind);
     if (conflict.empty()) {
       write_file(path, pretty(make_cdi_spec(result.host, {}, settings)));

@@ -231,6 +231,44 @@ void Rootfs::remove(const Path& path, mode_t type) {
     ::unlinkat(folder.get(), name_of(path).c_str(), 0);
 }
 
+void Rootfs::remove_device(const Path& path) {
+  const Fd folder = root_.find_folder(parent_of(path));
+  const auto name = name_of(path);
+  if (!folder || type_at(folder, name) != S_IFCHR) return;
+  const int id = mount_id(folder);
+  const auto host = status_of("/dev");
+  errno = 0;
+  if (!is_dev_mount(id) || filesystem_of(folder) != TMPFS_MAGIC || mount_entry(id).type != "tmpfs" ||
+      mount_entry(id).shared || (host && host->st_dev == folder.status().st_dev)) {
+    skip(path, "it is in a /dev that is not the container's own");
+    return;
+  }
+  // In a user namespace the node is a mount of the host's.
+  if (const Fd node = folder.open_at(name, O_PATH | O_NOFOLLOW); node && mount_id(node) != id)
+    ::umount2(node.proc_path().c_str(), MNT_DETACH);
+  if (::unlinkat(folder.get(), name.c_str(), 0) != 0) throw os_error("remove the container's", path);
+}
+
+bool Rootfs::uncover(const Path& path) {
+  const Fd file = root_.find(path);
+  return file && S_ISREG(file.status().st_mode) && !is_own(file) &&
+         !mount_entry(mount_entry(mount_id(file)).parent).shared &&
+         ::umount2(file.proc_path().c_str(), MNT_DETACH) == 0;
+}
+
+void Rootfs::leave_note(const std::string& name, std::string_view content) {
+  if (scratch_ || scratch_folder()) create_file(scratch_, name, content, under(home_, name));
+}
+
+std::string read_note(const Root& root, const std::string& name) {
+  for (const auto& home : {Path(kHome), under("/dev", kHome)}) {
+    // An image may have a file of that name too, but not on a read-only tmpfs.
+    const Fd file = root.open_regular(concat(home, "/scratch/", name));
+    if (file && filesystem_of(file) == TMPFS_MAGIC && is_read_only(file)) return file.read_all(64 << 10, name);
+  }
+  return {};
+}
+
 void Rootfs::change_mode(const Path& path, mode_t mode) {
   const Fd file = root_.find(path);
   if (!file || (file.status().st_mode & 07777) == mode) return;

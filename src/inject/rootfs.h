@@ -31,6 +31,15 @@ class Rootfs {
   /// Removes `path` if it is of that type (S_IFLNK, S_IFREG) and on the root's own mount.
   void remove(const Path& path, mode_t type);
 
+  /// Removes a device node from the container's own /dev. A /dev that is the host's is left alone.
+  void remove_device(const Path& path);
+
+  /// Takes away the mount of a single file at `path`, so that what the image has there shows again.
+  bool uncover(const Path& path);
+
+  /// Leaves a read-only file for `read_note`, which ends with the container.
+  void leave_note(const std::string& name, std::string_view content);
+
   /// Changes the mode of something in the image or in the container's /dev.
   void change_mode(const Path& path, mode_t mode);
 
@@ -80,6 +89,9 @@ class Rootfs {
   int scratch_count_ = 0;
   std::set<Path> skipped_;
 };
+
+/// What the hook left under that name in a running container; empty if nothing.
+std::string read_note(const Root& root, const std::string& name);
 
 /// Where davit's mounts can go in the root at `folder`: in /dev if no mount point can be made in the root itself.
 Path home_in(const Path& folder);

@@ -1,5 +1,7 @@
 #include "inject/wrapper.h"
 
+#include <unistd.h>
+
 #include "base/file.h"
 #include "base/process.h"
 #include "inject/container_edits.h"
@@ -19,7 +21,8 @@ void edit_bundle(const Path& bundle, Handler handler, const Settings& settings, 
     remove_engine_hook(spec);
     for (const auto& edits : granted.from_cdi_specs) apply_container_edits(spec, edits);
     if (granted.edits) {
-      const auto access = settings.device_groups ? GroupAccess::kJoinGroup : GroupAccess::kNone;
+      // runc refuses any further group when it runs without root.
+      const auto access = settings.device_groups && ::geteuid() == 0 ? GroupAccess::kJoinGroup : GroupAccess::kNone;
       apply_own_edits(spec, container_edits(*granted.edits, access, settings), container.engine_request);
     }
   } catch (const Json::exception& error) {

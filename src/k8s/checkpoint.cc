@@ -34,7 +34,7 @@ std::vector<Allocation> read_checkpoint(const Path& checkpoint) {
   for (const auto& entry : at(record, {"Data", "PodDeviceEntries"})) {
     Allocation held;
     held.resource = string_at(entry, {"ResourceName"});
-    if (!held.resource.starts_with("nvidia.com/")) continue;
+    if (!held.resource.empty() && !held.resource.starts_with("nvidia.com/")) continue;
     held.pod_uid = string_at(entry, {"PodUID"});
     held.container = string_at(entry, {"ContainerName"});
     for (const auto& variable : field_values(from_base64(string_at(entry, {"AllocResp"})), 1)) {

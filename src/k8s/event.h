@@ -6,6 +6,9 @@
 
 namespace davit {
 
+/// Room for a dry run to name each pod of a full node. The core API, unlike events.k8s.io, sets no limit.
+constexpr size_t kMaxEventBytes = 16 << 10;
+
 /// The kubelet gives a Node's name as its uid in events, and `kubectl describe` looks for that.
 inline Json node_subject(const std::string& name) {
   return {{"apiVersion", "v1"}, {"kind", "Node"}, {"name", name}, {"uid", name}};
@@ -22,7 +25,7 @@ inline Json make_event(const Json& subject, const std::string& reason, const std
           {"involvedObject", subject},
           {"type", is_warning ? "Warning" : "Normal"},
           {"reason", reason},
-          {"message", message.substr(0, 1024)},
+          {"message", message.substr(0, kMaxEventBytes)},
           {"source", source},
           {"firstTimestamp", now},
           {"lastTimestamp", now},

@@ -29,8 +29,8 @@ Node Node::parse(const Json& object) {
     node.taints.push_back({string_at(taint, {"key"}), scalar_text(at(taint, {"value"})), string_at(taint, {"effect"})});
   }
   for (const auto& condition : at(object, {"status", "conditions"})) {
-    node.conditions[string_at(condition, {"type"})] = {string_at(condition, {"status"}),
-                                                       string_at(condition, {"message"})};
+    node.conditions[string_at(condition, {"type"})] = {
+        string_at(condition, {"status"}), string_at(condition, {"message"}), string_at(condition, {"reason"})};
   }
   return node;
 }

@@ -35,6 +35,7 @@ struct Taint {
 struct Condition {
   std::string status;  ///< empty if the node has no such condition
   std::string message;
+  std::string reason;
 };
 
 struct Node : Metadata {

@@ -33,8 +33,8 @@ Path root_of_process(int pid, const Path& host_root) {
     if (end == std::string::npos) continue;
     const auto fields = split(std::string_view(line).substr(0, end), " ");
     if (fields.size() < 8) continue;
-    auto root = join({fields.begin() + 7, fields.end()}, " ");
-    if (!root.starts_with('/')) root = under(read_link(process + "/cwd").value_or(""), root);
+    const auto bound = join({fields.begin() + 7, fields.end()}, " ");
+    const auto root = bound.starts_with('/') ? bound : under(read_link(process + "/cwd").value_or(""), bound);
     if (listener_of(under(root, kPodResourcesSocket)) == pid) return normalized(root);
   }
   return {};

@@ -2,7 +2,9 @@
 
 // What this process has been charged for, by the address or handle through which it will be freed.
 
-#include "limit/account.h"
+#include <initializer_list>
+
+#include "limit/driver_memory.h"
 
 namespace davit::limit {
 
@@ -49,23 +51,31 @@ uint64_t context_overhead(int ordinal);
 template <typename Key, typename Allocate>
 Result allocate_for(const Charge& charge, const Key* out, const Allocate& allocate) {
   if (!charge.account) return allocate();
-  if (!reserve(*charge.account, charge.bytes)) return kOutOfMemory;
-  const Result result = allocate();
-  if (result == kSuccess) {
-    keep_charge(key_of(*out), charge);
-  } else {
-    charge.account->adjust(-static_cast<int64_t>(charge.bytes));
+  settle_driver_memory_for(*charge.account, charge.bytes);
+  for (const bool is_retry : {false, true}) {
+    if (is_retry) make_room(*charge.account);
+    const InFlight in_flight(*charge.account, charge.bytes);
+    if (!charge.account->charge(charge.bytes)) continue;
+    const Result result = allocate();
+    if (result == kSuccess) {
+      keep_charge(key_of(*out), charge);
+    } else {
+      charge.account->adjust(-static_cast<int64_t>(charge.bytes));
+    }
+    return result;
   }
-  return result;
+  return kOutOfMemory;
 }
 
 /// The record goes first, as another thread may be given the same address at once.
 template <typename Free>
 Result free_with(uint64_t key, const Free& free) {
   const auto charge = take_charge(key);
+  if (!charge.account) return free();
+  const InFlight in_flight(*charge.account, charge.bytes);
   const Result result = free();
-  if (charge.account && result == kSuccess) charge.account->adjust(-static_cast<int64_t>(charge.bytes));
-  if (charge.account && result != kSuccess) keep_charge(key, charge);
+  if (result == kSuccess) charge.account->adjust(-static_cast<int64_t>(charge.bytes));
+  if (result != kSuccess) keep_charge(key, charge);
   return result;
 }
 

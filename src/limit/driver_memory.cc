@@ -18,6 +18,7 @@ struct DriverMemory {
   nvml::Device device;
   uint64_t bytes;
   std::atomic<int64_t> settled_at;
+  std::atomic<uint64_t> departed, landed;  ///< the sums of all InFlight that began, and that ended
 };
 
 Lock settle_lock;
@@ -49,6 +50,13 @@ uint64_t own_use(nvml::Device device) {
 
 }  // namespace
 
+InFlight::InFlight(const Account& account, uint64_t bytes)
+    : index_(account.index), bytes_(std::min(bytes, account.memory_cap)) {
+  by_account[index_].departed += bytes_;
+}
+
+InFlight::~InFlight() { by_account[index_].landed += bytes_; }
+
 void settle_driver_memory(const Account& account) {
   if (!account.memory_cap || account.used_here() == 0) return;
   auto& memory = by_account[account.index];
@@ -58,10 +66,13 @@ void settle_driver_memory(const Account& account) {
   if (found) memory.device = found;
   // Other threads allocate and free meanwhile. A charge comes before its allocation and a refund after its free, so
   // the larger of the two counts covers what NVML saw.
+  const uint64_t landed = memory.landed;
   const auto before = account.used_here();
   const auto real = memory.device ? own_use(memory.device) : 0;
   const auto counted = std::max(before, account.used_here()) - memory.bytes;
-  const auto bytes = real - std::min(real, counted);
+  // What was in flight meanwhile hides as much of the driver's own, which is no reason to charge less for it.
+  const auto least = real - std::min(real, counted);
+  const auto bytes = std::clamp(memory.bytes, least, least + (memory.departed - landed));
   account.adjust(static_cast<int64_t>(bytes - memory.bytes));
   memory.bytes = bytes;
   memory.settled_at = now();

@@ -7,6 +7,18 @@
 
 namespace davit::limit {
 
+/// While one exists, its bytes may be charged though the driver does not show them.
+class InFlight {
+ public:
+  InFlight(const Account& account, uint64_t bytes);
+  InFlight(const InFlight&) = delete;
+  ~InFlight();
+
+ private:
+  const unsigned index_;
+  const uint64_t bytes_;
+};
+
 /// Brings the charge for it up to date. Where NVML is missing or does not show the process, there is no charge.
 void settle_driver_memory(const Account& account);
 

@@ -37,10 +37,13 @@ std::string text_or_empty(const ConfigValue& value) { return value.is_set() ? va
 
 void read_repair_section(const ConfigValue& section, MaintenanceConfig& config) {
   section.check_fields({"enabled", "dryRun", "paused", "startupTaint", "maxUnavailable", "maxFailing", "notice",
-                        "drainTimeout", "workTimeout", "releaseTimeout", "rebootCommand", "validation"});
+                        "drainTimeout", "workTimeout", "releaseTimeout", "rebootCommand", "validation", "evictBarePods",
+                        "evictEmptyDir"});
   take(section.field("enabled"), config.repairs);
   take(section.field("dryRun"), config.dry_run);
   take(section.field("paused"), config.paused);
+  take(section.field("evictBarePods"), config.evicts_bare_pods);
+  take(section.field("evictEmptyDir"), config.evicts_empty_dir);
   take(section.field("startupTaint"), config.startup_taint);
   take(section.field("maxUnavailable"), config.max_unavailable);
   take(section.field("maxFailing"), config.max_failing);

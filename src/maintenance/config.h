@@ -33,6 +33,8 @@ struct MaintenanceConfig {
   // The controller's.
   bool dry_run = false;
   bool paused = false;
+  bool evicts_bare_pods = false;
+  bool evicts_empty_dir = false;
   NodeShare max_unavailable = {10, true};
   NodeShare max_failing = {20, true};
   int64_t notice = 300;

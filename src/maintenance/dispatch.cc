@@ -1,15 +1,9 @@
 #include "maintenance/dispatch.h"
 
+#include "maintenance/drain.h"
+
 namespace davit {
 namespace {
-
-std::string pod_names(const NodePods& pods) {
-  constexpr size_t kNamed = 8;
-  Strings names;
-  for (size_t i = 0; i < std::min(pods.size(), kNamed); ++i) names.push_back(pods[i].id());
-  if (pods.size() > kNamed) names.push_back(concat("and ", pods.size() - kNamed, " more"));
-  return names.empty() ? "no pod" : join(names, ", ");
-}
 
 class Dispatcher {
  public:
@@ -58,6 +52,13 @@ class Dispatcher {
       if (order && order->phase == Phase::kStuck) release();
     }
     if (!order) release();
+    // After the clock was set back, each wait starts again and does not grow by the step. Controllers' clocks differ.
+    constexpr int64_t kSkew = 60;
+    if (record().last.time > now_ + kSkew) record().last.time = now_;
+    if (order && order->since > now_ + kSkew) {
+      if (order->evict_at != 0) order->evict_at -= order->since - now_;
+      order->since = now_;
+    }
   }
 
   void release() {
@@ -77,7 +78,7 @@ class Dispatcher {
     order.id = record().last_id = std::max(now_, record().last_id + 1);
     order.since = now_;
     move_.marks.tainted = true;
-    if (order.work != Work::kReset && !order.is_idle && !move_.marks.cordoned) {
+    if (order.cordons() && !move_.marks.cordoned) {
       move_.marks.cordoned = record().cordoned = true;
     }
     record().order = std::move(order);
@@ -86,19 +87,6 @@ class Dispatcher {
   void start(const WorkOrder& order) {
     issue(order);
     tell(order, "Started", "starts: " + order.cause);
-  }
-
-  /// Only pods that are on this node, whatever its agent says.
-  NodePods pods_in_the_way(const WorkOrder& order, Strings NodeReport::*named = &NodeReport::pods) const {
-    NodePods found;
-    const auto& report = node_.report;
-    // An agent gets no eviction outside the budget by saying that it has no driver.
-    if (!report || order.work == Work::kValidate || (order.is_idle && !node_.marks.unvalidated)) return found;
-    for (const auto& pod : pods_) {
-      const bool is_meant = order.work == Work::kReboot ? !pod.stays_for_reboot : contains((*report).*named, pod.id());
-      if (is_meant && !pod.is_static && !pod.is_davits) found.push_back(pod);
-    }
-    return found;
   }
 
   void give_notice(const NodePods& leaving, int64_t time) {
@@ -113,15 +101,20 @@ class Dispatcher {
   void consider() {
     const auto due = work_due(node_, config_, census_, now_);
     const auto& order = due.order;
-    if (order.work == Work::kNone) return;
+    if (order.work == Work::kNone) {
+      if (!config_.repairs || !node_.report || node_.report->unmet.empty()) return;
+      // The pods are listed only for a dry run.
+      return config_.dry_run
+                 ? tell("RepairDryRun", describe_unmet_reboot(node_, pods_, config_), true)
+                 : tell("RepairWaits",
+                        concat(node_.report->unmet, " needs a reboot, and repair.rebootCommand is not set"), true);
+    }
     const auto why = due.held_by.empty() && !config_.dry_run ? why_queued(order, node_, config_, census_) : due.held_by;
     if (!why.empty()) {
       // In a rollout, waiting is the usual state of thousands of nodes.
       if (order.work != Work::kDriver) tell(order, "Waits", "waits: " + why, !due.held_by.empty());
     } else if (config_.dry_run) {
-      tell(order, "DryRun",
-           concat("would start: ", order.cause,
-                  is_repair(order.work) ? "; it would evict " + pod_names(pods_in_the_way(order)) : ""));
+      tell(order, "DryRun", concat("would start: ", order.cause, "; ", describe_dry_run(order, node_, pods_, config_)));
     } else {
       start(order);
     }
@@ -146,10 +139,20 @@ class Dispatcher {
       if (is_overdue) postpone(order, "the node's agent did not answer");
       return;
     }
-    const auto jobs = pods_in_the_way(order);
-    const auto leaving = jobs.empty() ? pods_in_the_way(order, &NodeReport::monitors) : jobs;
+    const auto drain = plan_drain(order, node_, pods_, config_);
+    const auto& jobs = drain.jobs;
+    const auto leaving = jobs.empty() ? drain.monitors : jobs;
     const bool for_driver = order.work == Work::kDriver;
-    if (leaving.empty()) {
+    const bool only_waits = for_driver && !config_.evicts_for_driver && !jobs.empty();
+    if (!drain.blockers.empty() && !only_waits) {
+      // As with kubectl drain, no pod is evicted while one of these would keep the work from starting anyway.
+      const auto waiting = concat("waits for ", describe_blockers(drain.blockers));
+      const auto notice = for_driver ? config_.wait_for_jobs.value_or(0) : 0;
+      if (now_ >= order.since + notice + config_.drain_timeout) return postpone(order, "it " + waiting, "");
+      order.phase = Phase::kNotice;
+      order.evict_at = 0;
+      tell(order, "Waits", waiting, true);
+    } else if (leaving.empty()) {
       order.phase = Phase::kWork;
       order.since = now_;
       order.boot = report.boot;
@@ -159,7 +162,7 @@ class Dispatcher {
       // A monitor never ends by itself, and has nothing to save.
       order.phase = Phase::kEvict;
       order.since = order.evict_at = now_;
-    } else if (for_driver && !config_.evicts_for_driver && !jobs.empty()) {
+    } else if (only_waits) {
       order.evict_at = 0;
       tell(order, "Waits", concat("waits for the end of ", pod_names(leaving)));
     } else if (order.evict_at == 0 && !jobs.empty()) {
@@ -178,9 +181,10 @@ class Dispatcher {
     record().order = order;
   }
 
-  void postpone(const WorkOrder& order, const std::string& why) {
+  void postpone(const WorkOrder& order, const std::string& why,
+                const char* advice = "; check the pods' disruption budgets") {
     end(order, Ending::kPostponed, why);
-    tell(order, "Postponed", concat("is put off, as ", why, "; check the pods' disruption budgets"), true);
+    tell(order, "Postponed", concat("is put off, as ", why, advice), true);
   }
 
   void see_through(const WorkOrder& order) {
@@ -252,7 +256,10 @@ class Dispatcher {
 bool needs_pods(const MaintenanceNode& node, const MaintenanceConfig& config) {
   const auto& order = node.marks.record.order;
   if (order) return !order->has_begun();
-  return config.dry_run && config.repairs && node.report && node.report->need != Work::kNone;
+  if (!config.dry_run || !node.report) return false;
+  const auto* pool = node.report->installs ? config.pool_of(node.labels) : nullptr;
+  return (config.repairs && (node.report->need != Work::kNone || !node.report->unmet.empty())) ||
+         (pool && pool->driver != DriverChoice{node.report->driver, node.marks.container});
 }
 
 Move next_move(const MaintenanceNode& node, const NodePods& pods, const MaintenanceConfig& config, const Census& census,

@@ -1,6 +1,7 @@
 #include "maintenance/node.h"
 
-#include "k8s/node.h"
+#include "k8s/pod.h"
+#include "k8s/resource_names.h"
 
 namespace davit {
 
@@ -63,9 +64,18 @@ std::optional<NodePod> read_node_pod(const Json& object, const std::string& own_
               .is_leaving = metadata.is_deleting,
               .evict_at = metadata.annotation(kEvictAtAnnotation).substr(0, kMaxTimeBytes),
               .is_davits = metadata.name_space == own_namespace && metadata.label("app.kubernetes.io/name") == "davit"};
+  bool has_controller = false;
   for (const auto& owner : at(object, {"metadata", "ownerReferences"})) {
     pod.stays_for_reboot |= string_at(owner, {"kind"}) == "DaemonSet" && at(owner, {"controller"}) == true;
+    has_controller |= at(owner, {"controller"}) == true;
   }
+  pod.is_bare = !has_controller;
+  for (const auto& volume : at(object, {"spec", "volumes"}))
+    pod.has_local_data |= at(volume, {"emptyDir"}).is_object() && at(volume, {"emptyDir", "medium"}) != "Memory" &&
+                          !string_at(volume, {"emptyDir", "medium"}).starts_with("HugePages");
+  pod.asks_for_gpu = !at(object, {"spec", "resourceClaims"}).empty();
+  for (const auto& [resource, amount] : k8s::Pod::parse(object).effective_requests())
+    pod.asks_for_gpu |= is_gpu_resource(resource) && amount.value() > 0;
   return pod;
 }
 

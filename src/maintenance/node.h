@@ -48,6 +48,9 @@ struct NodePod {
   bool is_leaving = false;
   std::string evict_at;
   bool is_davits = false;
+  bool is_bare = false;         ///< no controller would make it again
+  bool has_local_data = false;  ///< an emptyDir on disk
+  bool asks_for_gpu = false;
 
   std::string id() const { return concat(name_space, "/", name); }
 };

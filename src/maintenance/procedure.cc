@@ -156,13 +156,16 @@ void state_need(const Verdicts& verdicts, const MaintenanceConfig& config,
                 const std::function<Strings(const std::string& gpu)>& group_of, NodeReport& report) {
   std::set<std::string> faulty;
   std::set<std::string> together;
-  Strings causes;
+  Strings causes, unmet;
   bool reboots = false;
   for (const auto& verdict : verdicts) {
     const bool is_curable = verdict.action == Action::kReset || verdict.action == Action::kReboot;
     if (!config.repairs || !is_curable || verdict.action != worst_action(verdicts, verdict.gpu)) continue;
     const auto group = verdict.action == Action::kReset ? group_of(verdict.gpu) : Strings();
-    if (group.empty() && config.reboot_command.empty()) continue;
+    if (group.empty() && config.reboot_command.empty()) {
+      unmet.push_back(concat(verdict.gpu, " (", verdict.cause, ")"));
+      continue;
+    }
     reboots |= group.empty();
     faulty.insert(verdict.gpu);
     together.insert(group.begin(), group.end());
@@ -172,6 +175,8 @@ void state_need(const Verdicts& verdicts, const MaintenanceConfig& config,
   report.need = reboots ? Work::kReboot : gpus.empty() ? Work::kNone : Work::kReset;
   report.gpus.assign(gpus.begin(), gpus.end());
   report.cause = join(causes, "; ").substr(0, 500);
+  report.can_reboot = report.need != Work::kNone && !config.reboot_command.empty();
+  report.unmet = join(unmet, ", ").substr(0, 300);
 }
 
 }  // namespace davit

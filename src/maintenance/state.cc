@@ -21,7 +21,7 @@ NLOHMANN_JSON_SERIALIZE_ENUM(Ending, {{Ending::kNone, ""},
 
 DAVIT_JSON_STRUCT(DriverChoice, version, tag)
 DAVIT_JSON_STRUCT(NodeReport, boot, installs, driver, last_driver, gpu_count, need, gpus, cause, order, pods, monitors,
-                  step, released, ending, message)
+                  step, released, ending, message, can_reboot, unmet)
 DAVIT_JSON_STRUCT(WorkOrder, id, work, phase, since, evict_at, is_idle, gpus, cause, boot, gpu_count, from, to,
                   is_rollback, note)
 DAVIT_JSON_STRUCT(PastWork, work, ending, time, gpus, message)
@@ -103,7 +103,8 @@ std::optional<NodeReport> read_report(std::string_view text) {
     return std::nullopt;
   }
   if (!is_repair(report->need)) report->need = Work::kNone;
-  for (auto* words : {&report->cause, &report->step, &report->message}) *words = printable(*words).substr(0, 600);
+  for (auto* words : {&report->cause, &report->unmet, &report->step, &report->message})
+    *words = printable(*words).substr(0, 600);
   return report;
 }
 

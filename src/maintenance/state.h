@@ -47,6 +47,8 @@ struct NodeReport {
   Work need = Work::kNone;
   Strings gpus;
   std::string cause;
+  bool can_reboot = false;  ///< with a need: whether its configuration has a command for that
+  std::string unmet;        ///< the GPUs that need a reboot which it cannot do, with their causes
 
   int64_t order = 0;  ///< the one for which it has withheld the GPUs, and which the rest is about
   Strings pods;       ///< NAMESPACE/NAME of those that hold the order's GPUs, or else the need's
@@ -76,6 +78,7 @@ struct WorkOrder {
   std::string note;  ///< why it is stuck
 
   bool has_begun() const { return phase >= Phase::kWork; }
+  bool cordons() const { return work != Work::kReset && !is_idle; }
   const DriverChoice& goal() const { return is_rollback ? from : to; }
   /// Such as "reset of GPU-5f3c...".
   std::string title() const;

@@ -34,6 +34,13 @@ template <typename... Parts>
   std::_Exit(1);
 }
 
+/// Unlike an error of CUDA's, which a busy GPU can give too, this proves a fault.
+template <typename... Parts>
+[[noreturn]] void found_wrong_data(const char* format, Parts... parts) {
+  std::puts(R"({"wrong_data":true})");
+  give_up(format, parts...);
+}
+
 void must(Result result) {
   if (result == cuda::kSuccess) return;
   const char* name = nullptr;
@@ -106,7 +113,7 @@ void check_computation(long budget_ms) {
     for (uint32_t lane = 0; lane < kBlockThreads; ++lane) expected[lane] = churn(lane, seed, rounds);
     for (size_t i = 0; i < threads; ++i) {
       if (results[i] != expected[i % kBlockThreads])
-        give_up("thread %zu got %08x, not %08x", i, results[i], expected[i % kBlockThreads]);
+        found_wrong_data("thread %zu got %08x, not %08x", i, results[i], expected[i % kBlockThreads]);
     }
     steps += threads * rounds;
     if (monotonic_ms() - began > budget_ms / 8) continue;
@@ -160,7 +167,7 @@ void check_memory(long budget_ms) {
     const uint64_t next = passes % 2 == 0 ? ~mask : mask * 6364136223846793005U + 1;
     for (const auto& block : std::span(blocks, count)) kernel.run(block.bytes / 8, block.address, found, mask, next);
     must(cuMemcpyDtoH_v2(&wrong, found, 8));
-    if (wrong) give_up("the word at 0x%llx does not hold what was written", wrong);
+    if (wrong) found_wrong_data("the word at 0x%llx does not hold what was written", wrong);
     mask = next;
   }
   std::printf(R"({"memory_bytes":%zu,"memory_passes":%u)", covered, passes);
@@ -193,7 +200,7 @@ struct Payload {
     for (size_t i = 0; i < size / 4; ++i) sent[i] = i * 2654435761U;
   }
   void check() const {
-    if (std::memcmp(sent, received, bytes) != 0) give_up("%s", "the data arrived changed");
+    if (std::memcmp(sent, received, bytes) != 0) found_wrong_data("%s", "the data arrived changed");
   }
   size_t bytes;
   uint32_t* sent;

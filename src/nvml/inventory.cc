@@ -139,13 +139,13 @@ void print_gpu(unsigned index) {
     if (distress == kGpuIsLost) status = kGpuIsLost;
   }
   if (status != kSuccess) print_field("problem", meaning(status));
+  if (status == kUnknown || status == kTimeout) std::printf(R"(,"nvml_failed":true)");
   end_line();
 }
 
 }  // namespace
 
 int inventory(Words words) {
-  const unsigned first = words.empty() ? 0 : number_in(words[0]);
   unsigned count = 0;
   if (const auto status = nvmlDeviceGetCount_v2(&count)) return fail("NVML did not start", meaning(status));
   std::printf("{\"count\":%u", count);
@@ -154,7 +154,8 @@ int inventory(Words words) {
   }
   if (int cuda = 0; nvmlSystemGetCudaDriverVersion(&cuda) == kSuccess) std::printf(",\"cuda\":%d", cuda);
   end_line();
-  for (unsigned index = first; index < count; ++index) print_gpu(index);
+  for (const char* index : words) print_gpu(number_in(index));
+  for (unsigned index = 0; words.empty() && index < count; ++index) print_gpu(index);
   return 0;
 }
 

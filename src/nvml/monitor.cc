@@ -118,6 +118,8 @@ int monitor(Words words) {
   if (interval_ms == 0) return fail("monitor", "an interval is needed");
   started_ms = monotonic_ms();
   for (const int number : {SIGSEGV, SIGBUS, SIGABRT, SIGFPE, SIGILL}) std::signal(number, tell_of_crash);
+  std::puts(R"({"started":true})");
+  std::fflush(stdout);
   pthread_attr_t small{};
   pthread_attr_init(&small);
   pthread_attr_setstacksize(&small, kStackBytes);

@@ -119,7 +119,7 @@ inline long monotonic_ms() {
 
 using Words = std::span<char*>;
 
-/// Each GPU from that index on.
+/// The GPUs with those indices, or else all.
 int inventory(Words words);
 /// For each GPU, its compute mode, its processes and its memory in use.
 int activity(Words gpus);

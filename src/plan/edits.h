@@ -36,6 +36,16 @@ struct ExpectedGpu {
   bool operator==(const ExpectedGpu&) const = default;
 };
 
+/// A GPU or MIG device whose health the hook looks up.
+struct ScreenedDevice {
+  std::string index;
+  std::string uuid;
+  std::string gpu;  ///< its GPU's UUID
+  Strings nodes;
+
+  bool operator==(const ScreenedDevice&) const = default;
+};
+
 /// How much of a GPU a container may use; 0 is no cap.
 struct Cap {
   std::string gpu;  ///< a UUID, a position among the container's GPUs, or `*` for any other
@@ -56,6 +66,9 @@ struct RootEdits {
   Strings library_folders;  ///< that hold mounted libraries at their own paths
 
   std::vector<Cap> caps;  ///< those that the agent has reserved; they replace any that the environment asks for
+
+  std::vector<ScreenedDevice> screened;  ///< empty if the edits were made for this one start
+  Path state_dir;                        ///< where their verdicts are
 
   Path compat_dir;
   std::string driver_version;

@@ -188,12 +188,12 @@ std::vector<DeviceNode> nodes_of(const Host& host, const Selected& device, Capab
 }
 
 Edits plan(const Host& host, const Request& request) {
-  const auto selected = select_devices(host, request.devices);
+  const auto selected = select_devices(host, request.devices, request.left_out);
   Edits edits;
   edits.warnings = request.warnings;
   edits.warnings.insert(edits.warnings.end(), host.warnings.begin(), host.warnings.end());
   for (const auto& gpu : host.gpus) {
-    if (gpu.problem.empty() || !contains(request.devices, "all")) continue;
+    if (gpu.problem.empty() || !contains(request.devices, "all") || contains(request.left_out, gpu.uuid)) continue;
     edits.warnings.push_back(concat("GPU ", gpu.index, " is left out: ", gpu.problem));
   }
   if (host.platform == Platform::kWsl && !selected.empty() && selected.size() < host.gpus.size()) {

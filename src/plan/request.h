@@ -18,6 +18,8 @@ struct Request {
   Strings devices;  ///< `all`, or indices, UUIDs and PCI addresses; none gives the driver alone
   Strings cdi_devices;
   std::string source;  ///< what named the devices
+  Strings left_out;    ///< the UUIDs of the devices that `all` does not include
+  bool allow_unhealthy = false;
 
   Capabilities capabilities = kAllCapabilities;
   std::vector<Requirement> requirements;

@@ -72,7 +72,7 @@ bool is_named(const Host& host, const Gpu& gpu, const std::string& name) {
   return lower(name) == lower(gpu.name) || find_device(host, name) == Selected{&gpu};
 }
 
-std::vector<Selected> select_devices(const Host& host, const Strings& names) {
+std::vector<Selected> select_devices(const Host& host, const Strings& names, const Strings& left_out) {
   std::vector<Selected> selected;
   for (const auto& name : names) {
     if (name == "all") {
@@ -80,6 +80,7 @@ std::vector<Selected> select_devices(const Host& host, const Strings& names) {
         if (gpu.problem.empty() && gpu.mig_devices.empty()) add_once(selected, {&gpu});
         for (const auto& mig : gpu.mig_devices) add_once(selected, {&gpu, &mig});
       }
+      std::erase_if(selected, [&](const Selected& device) { return contains(left_out, device.uuid()); });
       if (selected.empty())
         throw UnavailableGpu("all GPUs were requested, but this host has none that works", kSeeGpus);
       continue;

@@ -33,7 +33,8 @@ bool matches(const std::string& pattern, const std::string& text);
 /// 0 does not name every A100.
 bool is_named(const Host& host, const Gpu& gpu, const std::string& name);
 
-/// The devices that `names` stand for, each once. `all` is every usable GPU, or its MIG devices if it has any.
-std::vector<Selected> select_devices(const Host& host, const Strings& names);
+/// The devices that `names` stand for, each once. `all` is every usable GPU, or its MIG devices if it has any, but
+/// for the UUIDs in `left_out`.
+std::vector<Selected> select_devices(const Host& host, const Strings& names, const Strings& left_out = {});
 
 }  // namespace davit

@@ -1,5 +1,7 @@
 #include "sharing/mig_apply.h"
 
+#include <unistd.h>
+
 #include "base/file.h"
 #include "base/state_file.h"
 #include "host/discover.h"
@@ -215,6 +217,24 @@ Fd lock_layouts(const Settings& settings) {
   return lock;
 }
 
+/// Holds room on the disk for the record, so that no GPU is changed whose layout could not be noted.
+class RoomForRecord {
+ public:
+  explicit RoomForRecord(const Settings& settings) : path_(under(settings.state_dir, "mig.room")) {
+    try {
+      write_file(path_, std::string(size_t{64} << 10, ' '));
+    } catch (const Error& error) {
+      throw Error(concat("no GPU was changed, as the layout could not be stored for the next boot: ", error.what()),
+                  error.remedy());
+    }
+  }
+  RoomForRecord(const RoomForRecord&) = delete;
+  ~RoomForRecord() { ::unlink(path_.c_str()); }
+
+ private:
+  const Path path_;
+};
+
 /// Only the GPUs that davit has ever been told about. Under any `load` but the present one, restore_mig applies it.
 void note_layout(const Survey& survey, const Goals& goals, const Settings& settings, const std::string& load) {
   auto noted = noted_layouts(settings);
@@ -231,14 +251,9 @@ void note_layout(const Survey& survey, const Goals& goals, const Settings& setti
   layout_file(settings).write(noted);
 }
 
-}  // namespace
-
-std::vector<MigChange> plan_mig(const MigConfig& config, const Settings& settings, const Users& holders) {
-  const Survey survey(settings, holders);
-  return changes_for(survey, goals_for(config, survey));
-}
-
-std::vector<MigChange> apply_mig(const MigConfig& config, const Settings& settings, const Users& holders) {
+/// A layout that is `is_stored` already is made even on a full disk, or a boot would leave the GPUs with no instances.
+std::vector<MigChange> change_layouts(const MigConfig& config, bool is_stored, const Settings& settings,
+                                      const Users& holders) {
   const Fd lock = lock_layouts(settings);
   const Survey before(settings, holders);
   const auto goals = goals_for(config, before);
@@ -247,6 +262,9 @@ std::vector<MigChange> apply_mig(const MigConfig& config, const Settings& settin
     note_layout(before, goals, settings, driver_load(settings));
     return {};
   }
+  std::optional<RoomForRecord> room;
+  if (!is_stored) room.emplace(settings);
+  std::optional<Survey> after;
   Goals as_it_was;
   for (const auto& gpu : before.gpus) {
     if (goals.contains(gpu.gpu->uuid)) as_it_was[gpu.gpu->uuid] = {gpu.enabled, gpu.layout, true};
@@ -262,6 +280,9 @@ std::vector<MigChange> apply_mig(const MigConfig& config, const Settings& settin
       return latest;
     };
     converge(goals_of, settings, holders);
+    after.emplace(settings, holders);
+    room.reset();
+    if (!is_stored) note_layout(*after, goals, settings, driver_load(settings));
   } catch (const Error& error) {
     std::string outcome = "every GPU is as it was";
     try {
@@ -271,15 +292,25 @@ std::vector<MigChange> apply_mig(const MigConfig& config, const Settings& settin
     }
     throw Error(concat(error.what(), "; ", outcome), error.remedy());
   }
-  const Survey after(settings, holders);
-  note_layout(after, goals, settings, driver_load(settings));
+  if (is_stored) note_layout(*after, goals, settings, driver_load(settings));
   std::vector<MigChange> changes;
-  for (const auto& gpu : after.gpus) {
+  for (const auto& gpu : after->gpus) {
     const auto old = std::ranges::find(before.gpus, gpu.gpu->uuid, [](const MigGpu& one) { return one.gpu->uuid; });
     if (old == before.gpus.end() || is_reached(gpu, {old->enabled, old->layout, true})) continue;
     changes.push_back({gpu.gpu->index, gpu.gpu->uuid, concat(summary_of(*old), " -> ", summary_of(gpu))});
   }
   return changes;
+}
+
+}  // namespace
+
+std::vector<MigChange> plan_mig(const MigConfig& config, const Settings& settings, const Users& holders) {
+  const Survey survey(settings, holders);
+  return changes_for(survey, goals_for(config, survey));
+}
+
+std::vector<MigChange> apply_mig(const MigConfig& config, const Settings& settings, const Users& holders) {
+  return change_layouts(config, false, settings, holders);
 }
 
 std::vector<MigChange> restore_mig(const Settings& settings) {
@@ -299,7 +330,7 @@ std::vector<MigChange> restore_mig(const Settings& settings) {
     const auto device = find_device(host, rule.devices[0]);
     return !device || !device->gpu->problem.empty();
   });
-  return config.empty() ? std::vector<MigChange>() : apply_mig(config, settings);
+  return config.empty() ? std::vector<MigChange>() : change_layouts(config, true, settings, {});
 }
 
 void keep_mig_through(const Strings& uuids, const Settings& settings, const std::function<void()>& reset) {

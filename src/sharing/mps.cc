@@ -9,6 +9,7 @@
 
 #include "base/file.h"
 #include "base/version.h"
+#include "host/limit_files.h"
 #include "host/nvml_abi.h"
 #include "host/processes.h"
 #include "host/store.h"
@@ -177,7 +178,7 @@ void keep_mps_running(const Host& host, const MpsGroup& group, const Settings& s
   for (const auto* part : {"log", "pipe"}) make_folders(under(folder, part));
   make_shared_folder(mps_pipe_folder(settings, name), settings);
   make_shared_folder(mps_shm_folder(settings, name), settings);
-  if (!exists(mps_preload_file(settings))) write_file(mps_preload_file(settings), concat(kMpsLibraryPath, "\n"));
+  if (!exists(mps_preload_file(settings))) write_file(mps_preload_file(settings), concat(limit::kMpsLibrary, "\n"));
   // Else a client that finds no daemon would run without its limits.
   for (const auto& uuid : gpus) set_compute_mode(host, uuid, nvml::kExclusiveProcess, settings);
   auto outcome = start_daemon(host, name, settings);

@@ -18,9 +18,8 @@ int max_mps_clients(const Gpu& gpu);
 /// The folders that a client needs.
 Path mps_pipe_folder(const Settings& settings, const std::string& uuid);
 Path mps_shm_folder(const Settings& settings, const std::string& uuid);
-/// A file that is the whole of a client's /etc/ld.so.preload.
+/// A file to mount as a client's /etc/ld.so.preload. Where the hook runs, it adds the image's own entries.
 Path mps_preload_file(const Settings& settings);
-constexpr const char* kMpsLibraryPath = "/mps/libdavit-limit.so";
 
 /// The UUIDs of the GPUs that the device plugin has given to MPS since the boot, and not yet taken back.
 Strings gpus_under_mps(const Settings& settings);

@@ -1,7 +1,9 @@
 #include <atomic>
 
 #include "base/error.h"
+#include "k8s/base64.h"
 #include "k8s/paths.h"
+#include "k8s/port_forward.h"
 #include "k8s/query.h"
 #include "k8s/resource_names.h"
 #include "top/sources.h"
@@ -30,21 +32,54 @@ bool is_down(const k8s::Node& node) {
   return node.conditions.contains("Ready") && node.condition("Ready").status != "True";
 }
 
+constexpr uint16_t kAgentPort = 9400;
+
+std::string variable_of(const k8s::Pod& pod, const std::string& name) {
+  for (const auto& container : pod.containers) {
+    if (container.env.contains(name)) return container.env.at(name);
+  }
+  return {};
+}
+
+/// An agent that answers nobody without the user's own token names the Secret that has it.
+std::string token_for(const k8s::Pod& agent) {
+  const auto secret = variable_of(agent, "STATUS_TOKEN_SECRET");
+  if (secret.empty() || !k8s::is_name(secret)) return {};
+  const auto object = query_cluster(concat("/api/v1/namespaces/", agent.name_space, "/secrets/", secret));
+  return std::string(trim(from_base64(string_at(object, {"data", "token"}))));
+}
+
+/// The API server's proxy carries no token, so by default it gets only the devices' own figures.
+Json ask_through_proxy(const std::string& target, const std::string& why_no_tenants) {
+  try {
+    return query_cluster(target + "/proxy/status.json");
+  } catch (const Error&) {  // the narrower question has the better error
+  }
+  auto use = query_cluster(target + "/proxy/devices.json");
+  if (use.is_object()) use["note"] = "Its tenants are not shown: " + why_no_tenants;
+  return use;
+}
+
+Json ask_agent_pod(const k8s::Pod& agent) {
+  try {
+    return get_through_port_forward(agent.name_space, agent.name, kAgentPort, "/status.json?tunnelled",
+                                    token_for(agent));
+  } catch (const Error& error) {
+    if (variable_of(agent, "STATUS_ANONYMOUS") == "none") throw;
+    const auto* scheme = variable_of(agent, "STATUS_TLS_CERT").empty() ? "" : "https:";
+    return ask_through_proxy(k8s::paths::pod(agent.name_space, concat(scheme, agent.name, ":", kAgentPort)),
+                             one_line(error));
+  }
+}
+
 /// The chart's pod, or failing that a service of the host.
 Json ask_agent(const std::string& node, const std::vector<k8s::Pod>& pods) {
-  auto path = k8s::paths::node(node + ":9400");
-  for (const auto& pod : pods) {
-    if (pod.label("app.kubernetes.io/name") != "davit" || pod.label("app.kubernetes.io/component") != "node") continue;
-    std::string scheme;
-    for (const auto& container : pod.containers) {
-      if (container.env.contains("STATUS_TLS_CERT")) scheme = "https:";
-      if (!container.env.contains("STATUS_TOKEN_FILE")) continue;
-      throw Error("its agent wants a token, which the API server does not pass on",
-                  "read its use in Prometheus, or on the node");
-    }
-    path = k8s::paths::pod(pod.name_space, concat(scheme, pod.name, ":9400"));
-  }
-  auto use = query_cluster(path + "/proxy/status.json");
+  const auto agent = std::ranges::find_if(pods, [](const k8s::Pod& pod) {
+    return pod.label("app.kubernetes.io/name") == "davit" && pod.label("app.kubernetes.io/component") == "node";
+  });
+  auto use = agent != pods.end() ? ask_agent_pod(*agent)
+                                 : ask_through_proxy(k8s::paths::node(concat(node, ":", kAgentPort)),
+                                                     "an agent that is a host service names them only on loopback");
   if (!at(use, {"gpus"}).is_array()) throw Error("what answers on port 9400 is not davit-node", "install the chart");
   return use;
 }
@@ -56,10 +91,14 @@ std::string node_health(const k8s::Node& node, const Json& use, Json& notes) {
     notes.push_back("The node is not ready.");
     return health;
   }
-  if (const auto [status, message] = node.condition("GPUHealthy");
-      use.is_null() && (status == "True" || status == "False")) {
-    health = status == "True" ? "healthy" : "unhealthy";
-    if (status != "True") notes.push_back(message);
+  if (const auto condition = node.condition("GPUHealthy"); use.is_null() && !condition.status.empty()) {
+    const std::map<std::string, const char*> states = {{"GPUsHealthy", "healthy"},
+                                                       {"GPUDegraded", "degraded"},
+                                                       {"GPUNeedsReset", "needs-reset"},
+                                                       {"GPUNeedsReboot", "needs-reboot"},
+                                                       {"GPUNeedsPerson", "needs-person"}};
+    if (states.contains(condition.reason)) health = states.at(condition.reason);
+    if (health != "healthy") notes.push_back(condition.message);
   }
   for (const auto* state : {"healthy", "degraded", "unknown", "needs-reset", "needs-reboot", "needs-person"}) {
     for (const auto& gpu : at(use, {"gpus"})) health = string_at(gpu, {"health"}) == state ? state : health;
@@ -98,6 +137,7 @@ Json describe_cluster_node(const k8s::Node& node, const std::vector<k8s::Pod>& p
   }
   auto notes = Json::array();
   if (node.unschedulable) notes.push_back("The node is cordoned.");
+  if (use.contains("note")) notes.push_back(string_at(use, {"note"}));
   const auto health = node_health(node, use, notes);
   const auto& gpus = at(use, {"gpus"});
   return {{"name", node.name},

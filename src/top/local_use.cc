@@ -1,4 +1,5 @@
 #include "base/error.h"
+#include "health/checkup.h"
 #include "host/discover.h"
 #include "top/sources.h"
 
@@ -7,7 +8,9 @@ namespace davit {
 using namespace std::chrono_literals;
 
 LocalUse::LocalUse(Settings settings, std::chrono::milliseconds interval)
-    : settings_(std::move(settings)), interval_(interval) {
+    : settings_(std::move(settings)),
+      interval_(interval),
+      watcher_(monitor_, [] {}, {.is_command = true, .stores_only_verdicts = true, .interval = interval}) {
   input_.interval = interval;
 }
 
@@ -26,15 +29,25 @@ void LocalUse::wait_for_rates() const {
   }
 }
 
+HealthReport LocalUse::read_health() {
+  if (auto checkup = ask_watcher(*input_.host, settings_)) return std::move(checkup->report);
+  watcher_.reconcile(input_.host.get(), true, health_config_, settings_);
+  return watcher_.report();
+}
+
 Json LocalUse::read() {
   const bool is_first = !discovered_;
   if (!discovered_ || Accounts::Clock::now() > *discovered_ + 5s) {
     input_.host = std::make_shared<Host>(discover(settings_, Freshness::kCached));
-    input_.health = std::make_shared<HealthReport>(read_health(settings_));
+    health_config_ = stored_health_config(settings_);
     monitor_.watch(*input_.host, settings_, interval_);
     discovered_ = Accounts::Clock::now();
   }
-  if (is_first) wait_for_rates();
+  if (is_first) {
+    read_health();  // which starts the slow questions
+    wait_for_rates();
+  }
+  input_.health = std::make_shared<HealthReport>(read_health());
   const auto snapshot = accounts_.update(input_, monitor_.samples(), [this](int pid) { return owners_.find(pid); });
   owners_.forget_unasked();
   return describe_use(snapshot, host_name());

@@ -2,6 +2,7 @@
 
 // Where `davit top` gets its documents.
 
+#include "health/watcher.h"
 #include "k8s/pod.h"
 #include "usage/accounts.h"
 
@@ -17,10 +18,13 @@ class LocalUse {
 
  private:
   void wait_for_rates() const;
+  HealthReport read_health();
 
   const Settings settings_;
   const std::chrono::milliseconds interval_;
   Monitor monitor_{[] {}};
+  HealthWatcher watcher_;  ///< at work only while no agent is
+  Json health_config_;
   Owners owners_;
   Accounts accounts_;
   AccountsInput input_;

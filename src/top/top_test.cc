@@ -9,7 +9,7 @@ namespace {
 
 TEST(UsersText, StaysTextInALabelAndOnATerminal) {
   EXPECT_EQ(metric_label("pod", "a\"}\\\n\xff"), ",pod=\"a\\\"}\\\\\\\\x0a\xef\xbf\xbd\"");
-  EXPECT_EQ(Line().add("\033[2J\xe2\x80\xae").render(80, {}), "\\x1b[2J?");
+  EXPECT_EQ(Line().add("\033[2J\xe2\x80\xae").render(80, {}), "\\x1b[2J\\u202e");
   EXPECT_EQ(Line().left("训练任务的名字", 8).add("|").render(80, {}), "训练…字 |");
 }
 

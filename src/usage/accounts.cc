@@ -8,8 +8,6 @@
 namespace davit {
 namespace {
 
-using namespace std::chrono_literals;
-
 /// A desktop or a watchdog keeps a GPU a little busy.
 constexpr double kIdleBelow = 0.01;
 
@@ -219,7 +217,7 @@ void Accounts::count(const std::string& gpu, DeviceUsage& device, const Step& st
 
 Snapshot Accounts::update(const AccountsInput& input, const Monitor::Samples& samples, const FindProcess& find,
                           Clock::time_point now) {
-  const auto stale_after = 2 * input.interval + 5s;
+  const auto stale_after = Monitor::stale_after(input.interval);
   const double seconds = seconds_in(now - std::exchange(updated_, now).value_or(now));
   Snapshot snapshot{input.host, input.health, {}, now};
   std::map<std::string, Totals> kept;

@@ -2,7 +2,6 @@
 
 #include "base/error.h"
 #include "base/file.h"
-#include "base/parsing.h"
 #include "base/root.h"
 #include "host/processes.h"
 
@@ -52,7 +51,7 @@ std::vector<int> minors_seen_by(int pid) {
 
 }  // namespace
 
-std::string plain_text(std::string_view text) { return valid_utf8(printable(text.substr(0, 512))); }
+std::string plain_text(std::string_view text) { return printable(text.substr(0, 512)); }
 
 Owners::Owners() : own_(containers_in(read_value("/proc/self/cgroup"))) {}
 

@@ -4,6 +4,8 @@
 
 #include <cmath>
 
+#include "health/policy.h"
+
 namespace davit {
 namespace {
 
@@ -147,12 +149,27 @@ void make_stale(GpuUse& gpu) {
 }
 
 std::string_view health_of(const GpuUse& gpu, const HealthReport& health) {
-  auto worst = Action::kIgnore;
-  for (const auto& verdict : health.verdicts) {
-    if (verdict.gpu == gpu.gpu->uuid) worst = std::max(worst, verdict.action);
+  const auto state = health.state_of(*gpu.gpu);
+  return can_serve(state) && (gpu.is_stale || gpu.is_asleep) ? "unknown" : state;
+}
+
+Snapshot without_tenants(Snapshot snapshot) {
+  for (auto& gpu : snapshot.gpus) {
+    for (auto& device : gpu.devices) {
+      device.tenants.clear();
+      device.rest.processes.clear();
+    }
   }
-  if (worst != Action::kIgnore) return name_of(worst);
-  return gpu.is_stale || gpu.is_asleep || !gpu.gpu->problem.empty() ? "unknown" : "healthy";
+  auto health = std::make_shared<HealthReport>(*snapshot.health);
+  health->recent.clear();
+  // The details of these causes name the processes that hold the GPU.
+  for (auto& verdict : health->verdicts) {
+    const auto* rule = signal_rule(verdict.signal);
+    if (!rule || verdict.signal == "orphan-process" || verdict.signal == "leaked-memory")
+      verdict.cause = rule ? std::string(rule->meaning) : verdict.signal;
+  }
+  snapshot.health = std::move(health);
+  return snapshot;
 }
 
 std::string host_name() {

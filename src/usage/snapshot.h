@@ -80,9 +80,10 @@ std::string instance_profile(const MigDevice& mig);
 /// Takes away all that came from the driver, but for the totals so far.
 void make_stale(GpuUse& gpu);
 
-constexpr const char* kHealthStates[] = {"healthy",      "degraded",     "needs-reset",
-                                         "needs-reboot", "needs-person", "unknown"};
 std::string_view health_of(const GpuUse& gpu, const HealthReport& health);
+
+/// Only the devices' own figures, with nothing that names a pod, a container or a process.
+Snapshot without_tenants(Snapshot snapshot);
 
 std::string host_name();
 

@@ -68,8 +68,11 @@ tainted() { [[ $(taints "$1") == "$2" ]]; }
 agent_of() { kc -n davit get pod --field-selector "spec.nodeName=$1" -l app.kubernetes.io/component=node -o "jsonpath={.items[0]$2}"; }
 
 # Addresses are kept, so that a page can be read while the API server is away.
-note_agents() { local node && for node in "$STATE"/node?; do agent_of "${node##*/}" .status.podIP >"$node/agent"; done; }
-page() { box "$1" busybox wget -qO- "http://$(<"$STATE/$1/agent"):9400${2:-/}"; }
+note_agents() {
+  local node && for node in "$STATE"/node?; do agent_of "${node##*/}" .status.podIP >"$node/agent"; done
+  kc -n davit get secret davit-metrics-token --ignore-not-found -o 'jsonpath={.data.token}' | base64 -d >"$STATE/token"
+}
+page() { box "$1" busybox wget -qO- --header "Authorization: Bearer $(<"$STATE/token")" "http://$(<"$STATE/$1/agent"):9400${2:-/}"; }
 shows() { page "$1" | grep -E -- "$2"; }
 requests() { page "$1" /metrics | grep -oP "^davit_node_api_requests_total\{kind=\"$2\"\} \K\d+"; }
 

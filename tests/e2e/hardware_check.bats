@@ -36,7 +36,9 @@ with_smi() {
   mkdir -m 777 /var/tmp/user
   run -0 --separate-stderr setpriv --reuid 1000 --regid 1000 --clear-groups env PATH=/usr/bin TMPDIR=/var/tmp/user \
     "$REPO/dev" hardware-check /var/tmp/user/profile.yaml --only discovery probe hook runtime profile memory-cap
-  verdicts "ok "{discovery,probe,hook} "left out runtime" "ok "{profile,memory-cap}
+  local runtime="left out"
+  [[ ! -e /usr/bin/runc && ! -e /usr/bin/crun ]] || runtime=ok
+  verdicts "ok "{discovery,probe,hook} "$runtime runtime" "ok "{profile,memory-cap}
 }
 
 @test "a check fails when nvidia-smi disagrees, a GPU miscomputes or one is lost, and the others still run" {

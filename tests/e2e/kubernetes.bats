@@ -178,8 +178,10 @@ KEPT='del(.metadata.labels.test)'
   kc label node node2 nvidia.com/device-plugin.config-
   eventually labelled node2 nvidia.com/mig-2g.20gb.count absent
   eventually announced node2 SharingWaits "GPU 2 takes no new pod while pod default/t4 has it as a whole nvidia.com/t4"
-  eventually offers node2 3
+  eventually offers node2 2
   kc delete pod t4
+  eventually offers node2 3
+  kc delete pod slice
   eventually offers node2 4
   same "$(agent_of node2 .metadata.uid)" "$agent"
 }

@@ -14,7 +14,7 @@ setup_file() {
   box node1 sh -ec 'mkdir /var/lib/davit /var/chaos; mount -t tmpfs -o size=64m,mode=755 state /var/lib/davit
     cp /usr/bin/flock /var/chaos; touch /var/chaos/started /var/chaos/violations'
   upkeep_node node1 a100x8
-  values --set 'dra.enabled=true,dra.devices={0,1,2},repair.enabled=true,repair.notice=1s,repair.rebootCommand={stand-in-reboot}'
+  values --set 'dra.enabled=true,dra.devices={0,1,2},repair.enabled=true,repair.notice=1s,repair.evictBarePods=true,repair.rebootCommand={stand-in-reboot}'
 }
 
 teardown_file() { [[ ${KEEP_CLUSTER:-} ]] || cluster_down; }

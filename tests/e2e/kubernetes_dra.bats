@@ -152,7 +152,7 @@ on() { echo "select_by(\"uuid == '$(sim node1 status --json | jq -r ".gpus[$1].u
 }
 
 @test "metrics name a claim's pod, and a repair evicts it and no other" {
-  values --set dra.enabled=true,installHandlers=true,repair.enabled=true,repair.notice=1s
+  values --set dra.enabled=true,installHandlers=true,repair.enabled=true,repair.notice=1s,repair.evictBarePods=true
   claiming hurt gpu "$(on 3)" && ready hurt
   run_example one-gpu && ready one-gpu
   is_shown() { page node1 /metrics | grep '^davit_container_gpu_info' | grep 'pod="hurt"' | grep 'claim="hurt"'; }

@@ -11,7 +11,7 @@ NEW=570.172.08 BOXED=575.57.08 BAD=580.65.06
 # roll VERSION [HELM_FLAG...]
 roll() {
   values --set-string "driver.version=$1" --set driver.installCommand=stand-in-install,driver.waitForJobs=1s \
-    --set repair.releaseTimeout=3s "${@:2}"
+    --set repair.releaseTimeout=3s,repair.evictBarePods=true "${@:2}"
 }
 
 # roll_container VERSION: node1 alone is in a pool

@@ -32,7 +32,7 @@ pod_told() { events_of "$1" | grep -F -- "$2"; }
 
 @test "a fault takes one GPU out, and the node and just the pod on it are told" {
   eventually condition_is node1 "True GPUsHealthy"
-  pod hit node1 1 && pod spared node1 1 && ready hit spared
+  pod hit node1 1 'c.env = [{name: "DAVIT_ALLOW_UNHEALTHY", value: "1"}]' && pod spared node1 1 && ready hit spared
   local gpu uuid && gpu=$(allocated_to hit) && uuid=$(gpu_uuid node1 "$gpu")
   sim node1 set --gpu "$(allocated_to spared)" --xid 31
   sim node1 set --gpu "$gpu" --xid 48
@@ -42,6 +42,12 @@ pod_told() { events_of "$1" | grep -F -- "$2"; }
   eventually announced node1 GPUNeedsReset "$message"
   eventually pod_told hit "$message"
   run ! pod_told spared Xid
+
+  run -1 box cp "$REPO/build/bin/davit" doctor --pod default/hit
+  says "the pod's GPU $gpu ($uuid) is needs-reset: Xid 48"
+  run -0 box cp "$REPO/build/bin/davit" doctor --pod default/spared
+  kc exec hit -- touch /tmp/end || true
+  eventually pod_told hit "is out of service (needs-reset): Xid 48"
 }
 
 @test "the verdict outlives the agent and is not announced again, and a reset on the node returns the GPU" {

@@ -93,6 +93,18 @@ holds() { soon reads $(($2 * MIB)) $((($2 + 400) * MIB)) $MEMORY namespace=defau
   says "default/idler main"
 }
 
+@test "a pod of another tenant sees the devices and no name, and the token outlasts an upgrade" {
+  local token && token=$(<"$STATE/token")
+  pod nosy node1 0 && ready nosy
+  run -0 kc exec nosy -- wget -qO- "http://$(<"$STATE/node1/agent"):9400/metrics"
+  says DCGM_FI_DEV_FB_USED
+  never_says 'pod="'
+  run ! kc exec nosy -- wget -qO- "http://$(<"$STATE/node1/agent"):9400/status.json"
+  says 401
+  values "${FLAGS[@]}" --set controller.replicas=2
+  same "$(<"$STATE/token") ${#token}" "$token 48"
+}
+
 @test "series go when their pod goes" {
   kc delete pod small idler
   soon lacks "[A-Za-z_]*" pod=idler
@@ -141,5 +153,5 @@ scrape_by_monitor() {
   kc -n davit get prometheusrule davit-node -o json | jq .spec >rules.json
   "$PROMTOOL" check rules rules.json | grep '13 rules found'
   kc -n davit get configmap -l grafana_dashboard=1 -o json | jq -j '.items[0].data["davit.json"]' | cmp - "$CHART/files/dashboard.json"
-  top_has '.nodes[0] | .allocated == 2 and .health == "healthy" and .utilization == null and (.notes[0] | contains("token"))' --cluster
+  top_has '.nodes[0] | .allocated == 2 and .health == "healthy" and .utilization != null and .notes == []' --cluster
 }

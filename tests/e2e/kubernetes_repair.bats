@@ -8,7 +8,7 @@ source "$BATS_TEST_DIRNAME/upkeep.bash"
 
 # repair [KEY=VALUE,...]
 repair() {
-  values --set repair.enabled=true,repair.startupTaint=true,repair.notice=1s,repair.releaseTimeout=5s \
+  values --set repair.enabled=true,repair.startupTaint=true,repair.notice=1s,repair.releaseTimeout=5s,repair.evictBarePods=true \
     --set 'repair.rebootCommand={stand-in-reboot},controller.replicas=2,migStrategy=mixed' ${1:+--set "$1"}
 }
 
@@ -55,6 +55,13 @@ on_node() { local node=$1 && shift && box "$node" /var/lib/davit/bin/davit "$@";
   tainted node1 ""
   in_phase node1 null
   eventually offers node1 3
+}
+
+@test "a pod with no controller is waited for and named" {
+  repair repair.evictBarePods=false
+  eventually announced node1 RepairWaits "waits for default/hurt (no controller)"
+  run ! announced hurt EvictionNotice ""
+  kc exec hurt -- true
 }
 
 @test "a job is given notice, and a pause takes it back" {
@@ -186,4 +193,19 @@ on_node() { local node=$1 && shift && box "$node" /var/lib/davit/bin/davit "$@";
   eventually in_service node1 3
   run on_node node1 health
   says needs-person
+}
+
+@test "an upgrade that turns repair off, and an uninstall, both return a node that is being drained" {
+  pod last node2 1 && ready last
+  repair repair.notice=1h
+  sim node2 set --gpu "$(allocated_to last)" --xid 79
+  is_cordoned() { [[ $(cordoned node2) == "$1" ]]; }
+  eventually is_cordoned true
+  values
+  eventually is_cordoned false
+  repair repair.notice=1h
+  eventually is_cordoned true
+  box cp helm uninstall davit -n davit --wait
+  same "$(cordoned node2) $(taints node2)" "false "
+  kc exec last -- true
 }

@@ -11,7 +11,7 @@ source "$REPO/scripts/tools.sh"
 RELEASE=$CACHE/release
 install() {
   values --set config.name=configs,dra.enabled=true,repair.enabled=true,repair.notice=1s,repair.releaseTimeout=5s \
-    --set 'repair.rebootCommand={stand-in-reboot}'
+    --set 'repair.rebootCommand={stand-in-reboot}' "$@"
 }
 
 setup_file() {
@@ -55,7 +55,7 @@ cap_of() { kc exec "$1" -- nvidia-smi --query-gpu=memory.total; }
 
 @test "after the upgrade each pod keeps its GPU and its cap, and their room is still taken" {
   local order && order=$(noted node1 upkeep .order.id)
-  install
+  install --set repair.evictBarePods=true
   kc -n davit rollout status deployment/davit-controller --timeout 90s
   same "$(agent_of node1 '.spec.containers[0].image')" localhost/davit:dev
   same "$(noted node1 upkeep .order.id)" "$order"

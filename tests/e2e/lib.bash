@@ -11,7 +11,7 @@ LOG=/var/log/davit.log LIB=/usr/lib/x86_64-linux-gnu
 
 # node PROFILE [DAVIT_SIM_FLAG...]: makes the box that node, with no trace of an earlier one
 node() {
-  rm -rf /var/lib/davit /etc/davit /etc/nvidia-container-runtime /etc/nv_tegra_release /dev/dxg /dev/char "$LOG" \
+  rm -rf /var/lib/davit /run/davit/health /etc/davit /etc/nvidia-container-runtime /etc/nv_tegra_release /dev/dxg /dev/char "$LOG" \
     /lib/firmware/updates/nvidia
   mkdir -p /etc/cdi /run/cdi && rm -f /etc/cdi/* /run/cdi/*
   davit-sim up "$@"

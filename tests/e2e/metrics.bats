@@ -191,7 +191,7 @@ Y
 @test "an address that floods is refused, while probes and other addresses are answered" {
   ip address add 10.94.0.1/32 dev lo
   start_agent
-  run -0 curl -s -o /dev/null -w '%{http_code}\n' "10.94.0.1:9400/status.json?[1-6000]" 10.94.0.1:9400/healthz -o /dev/null
+  run -0 curl -s -o /dev/null -w '%{http_code}\n' "10.94.0.1:9400/devices.json?[1-6000]" 10.94.0.1:9400/healthz -o /dev/null
   same "${lines[0]} ${lines[-1]}" "200 200"
   says 429
   scrape

@@ -39,7 +39,7 @@ std::map<std::string, PluginResource> DevicePlugins::make_all_offers(const Conte
   return offers;
 }
 
-void DevicePlugins::update(std::map<std::string, PluginResource> offers) {
+void DevicePlugins::update(std::map<std::string, PluginResource>&& offers) {
   decltype(plugins_) ended;
   const std::lock_guard lock(mutex_);
   ended.swap(plugins_);

@@ -20,7 +20,7 @@ class DevicePlugins : public Reconciler {
 
  private:
   std::map<std::string, PluginResource> make_all_offers(const Context& context, const SharingPlan& plan);
-  void update(std::map<std::string, PluginResource> offers);
+  void update(std::map<std::string, PluginResource>&& offers);
 
   const ClusterShared& agent_;
   const Sharing& sharing_;

@@ -7,6 +7,7 @@
 #include "host/device_nodes.h"
 #include "host/limit_files.h"
 #include "inject/cdi_spec.h"
+#include "inject/health_gate.h"
 #include "plan/placement.h"
 #include "plan/plan.h"
 #include "sharing/mps.h"
@@ -70,7 +71,7 @@ void join_mps(const Offered& item, int shares, const Settings& settings, Allocat
   if (share.memory_mib) answer.env["CUDA_MPS_PINNED_DEVICE_MEM_LIMIT"] = concat("0=", share.memory_mib * shares, "M");
   answer.mounts.insert(answer.mounts.end(), {{mps_pipe_folder(settings, uuid), pipe, false, true},
                                              {mps_shm_folder(settings, uuid), limit::kMpsShm, false, true},
-                                             {limit_library(), kMpsLibraryPath},
+                                             {limit_library(), limit::kMpsLibrary},
                                              {mps_preload_file(settings), "/etc/ld.so.preload"}});
 }
 
@@ -164,7 +165,9 @@ class Pool {
 
   /// The kubelet replays an answer at each restart of a container, even after a reboot has renumbered the nodes.
   void check_still_true(const Strings& ids) const {
-    usable(ids);
+    Request request;
+    for (const auto& device : usable(ids)) request.devices.push_back(device.index());
+    screen_host(*host_, read_health_for_start(circumstances_.settings, request.warnings), request);
     for (const auto& id : ids) {
       const auto noted = string_at(allocation_file(id).read().value_or(Json()), {"given"});
       if (noted.empty() || noted == fingerprint(id)) continue;

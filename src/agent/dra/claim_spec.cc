@@ -6,6 +6,7 @@
 #include "host/limit_files.h"
 #include "inject/cdi_spec.h"
 #include "inject/container_edits.h"
+#include "inject/health_gate.h"
 #include "plan/plan.h"
 
 namespace davit {
@@ -49,7 +50,7 @@ void add_mps_client(const std::string& name, const Settings& settings, Json& edi
   edits["env"].push_back(concat("CUDA_MPS_PIPE_DIRECTORY=", kPipe));
   mount(mps_pipe_folder(settings, name), kPipe, "rw");
   mount(mps_shm_folder(settings, name), limit::kMpsShm, "rw");
-  mount(limit_library(), kMpsLibraryPath, "ro");
+  mount(limit_library(), limit::kMpsLibrary, "ro");
   mount(mps_preload_file(settings), "/etc/ld.so.preload", "ro");
 }
 
@@ -105,7 +106,7 @@ Json make_claim_spec(const Claim& claim, const Host& host, const Config& config,
   using Role = DeviceNode::Role;
   const auto access = settings.device_groups ? GroupAccess::kOpenNode : GroupAccess::kNone;
   Json spec = {{"cdiVersion", ""}, {"kind", kClaimKind}, {"devices", Json::array()}};
-  std::vector<Selected> selected;
+  std::vector<Selected> selected, screened;
   std::vector<Cap> caps;
   Strings names;
   bool monitors = false;
@@ -131,6 +132,10 @@ Json make_claim_spec(const Claim& claim, const Host& host, const Config& config,
       edits = device_edits(nodes, access);
       if (claimed.use.mps >= 0) add_mps_client(mps_name(claim, claimed), settings, edits);
       selected.push_back(*device);
+      if (!claimed.admin) {
+        screened.push_back(*device);
+        edits["env"].push_back(naming_variable(*device));
+      }
       add_claim_cap(claimed, caps);
       monitors |= claimed.admin && device->gpu->mig_enabled.has_value();
     }
@@ -143,6 +148,7 @@ Json make_claim_spec(const Claim& claim, const Host& host, const Config& config,
     std::erase_if(edits.devices, [](const DeviceNode& one) { return one.role == Role::kGpu || !one.owner.empty(); });
     if (!request.imex_channels.empty()) prepare_devices(edits.devices, settings);
     edits.root.caps = caps;
+    screen_in_hook(edits.root, host, screened, settings);
     edits.env.emplace_back(kAsksNoMore);
     spec["containerEdits"] = container_edits(edits, access, settings);
   }

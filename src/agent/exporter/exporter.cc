@@ -19,9 +19,9 @@ namespace {
 constexpr std::string_view kExpositionType = "text/plain; version=0.0.4; charset=utf-8";
 
 MetricsConfig read_metrics_config(const ConfigValue& section, Counters counters) {
-  // The last five are for the chart's templates.
-  section.check_fields(
-      {"dcgm", "counters", "hostnameLabel", "tlsSecret", "tokenSecret", "serviceMonitor", "rules", "dashboard"});
+  // All but the first three are for the chart's templates.
+  section.check_fields({"dcgm", "counters", "hostnameLabel", "tlsSecret", "tokenSecret", "createToken", "anonymous",
+                        "serviceMonitor", "rules", "dashboard"});
   MetricsConfig config{std::move(counters)};
   if (const auto csv = section.field("counters"); csv.is_set()) {
     if (!csv.json.is_string()) csv.refuse("the text of a CSV file", "write it after `counters: |`, or use --set-file");
@@ -43,6 +43,15 @@ Counters counters_of(const Arguments& arguments) {
   const auto text = read_file(path, kMaxCountersBytes);
   if (!text) throw BadInput("there is no file " + path, "correct --collectors");
   return parse_counters(*text, path);
+}
+
+/// Whoever sets a token and nothing else means all but the probes to need it.
+Anonymous anonymous_access(const Arguments& arguments) {
+  const auto word = lower(arguments.value("anonymous", arguments.value("token-file").empty() ? "devices" : "none"));
+  if (word == "none") return Anonymous::kNone;
+  if (word == "devices") return Anonymous::kDevices;
+  if (word == "all") return Anonymous::kAll;
+  throw BadInput(concat("--anonymous cannot be ", quote(word)), "use none, devices or all");
 }
 
 /// Without the driver's files, which are most of it.
@@ -92,15 +101,18 @@ struct Exporter::State {
 Page Exporter::State::route(const PageRequest& request) {
   const auto& path = request.path;
   const bool is_scrape = path == "/metrics" || path == "/metrics/davit";
-  const bool shows_use = is_scrape || path == "/status.json" || (path == "/" && request.accepts_html);
+  const bool is_document = path == "/status.json" || path == "/devices.json";
+  const bool shows_use = is_scrape || is_document || (path == "/" && request.accepts_html);
   std::unique_lock lock(mutex);
   auto shown = status;
   const auto in_force = config;
   lock.unlock();
   if (!shows_use) return status_page(path, shown);
 
-  const auto snapshot = meter.snapshot();
-  if (path == "/status.json") return {200, to_text(describe_use(*snapshot, host)) + "\n", "application/json"};
+  auto snapshot = meter.snapshot();
+  if (!request.may_see_tenants || path == "/devices.json")
+    snapshot = std::make_shared<Snapshot>(without_tenants(*snapshot));
+  if (is_document) return {200, to_text(describe_use(*snapshot, host)) + "\n", "application/json"};
   if (path == "/")
     return {200, render_page(*snapshot, host, status_facts(shown), shown.problems), "text/html; charset=utf-8"};
   const Stopwatch stopwatch(Operation::kScrape);
@@ -134,7 +146,10 @@ std::vector<Flag> exporter_flags() {
           {"address", "IP", "to listen on; all by default", "STATUS_ADDRESS"},
           {"tls-cert", "FILE", "serve HTTPS with this PEM certificate", "STATUS_TLS_CERT"},
           {"tls-key", "FILE", "its key", "STATUS_TLS_KEY"},
-          {"token-file", "FILE", "holds the bearer token that all but the probes must give", "STATUS_TOKEN_FILE"},
+          {"token-file", "FILE", "holds the bearer token with which a client sees everything", "STATUS_TOKEN_FILE"},
+          {"anonymous", "WHAT",
+           "what a client with no token sees: devices (the default), none (the default with a token) or all",
+           "STATUS_ANONYMOUS"},
           {"collectors,f", "FILE", "dcgm-exporter's CSV of the fields to export", "DCGM_EXPORTER_COLLECTORS"}};
 }
 
@@ -148,7 +163,7 @@ Exporter::Exporter(const Arguments& arguments, const Monitor& monitor, const Api
       state_->server = std::make_unique<StatusServer>(
           arguments.value("address"), *port,
           StatusGuard::Files{arguments.value("tls-cert"), arguments.value("tls-key"), arguments.value("token-file")},
-          std::bind_front(&State::route, state_.get()));
+          anonymous_access(arguments), std::bind_front(&State::route, state_.get()));
     });
   } catch (const BadInput&) {
     throw;

@@ -71,7 +71,7 @@ std::string StatusGuard::read_token() const {
 }
 
 bool StatusGuard::admits(std::string_view authorization) const {
-  if (files_.token.empty()) return true;
+  if (files_.token.empty()) return false;
   try {
     const auto [scheme, rest] = cut(authorization, " ");
     const auto given = lower(scheme) == "bearer"  ? std::string(trim(rest))

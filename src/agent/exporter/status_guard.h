@@ -24,6 +24,8 @@ class StatusGuard {
   bool has_tls() const { return context_ != nullptr; }
   Session accept(int socket);
 
+  bool has_token() const { return !files_.token.empty(); }
+
   /// Whether that Authorization header has the token: as a bearer's, or as the password that a browser asks for.
   bool admits(std::string_view authorization) const;
 

@@ -6,8 +6,6 @@
 #include <openssl/ssl.h>
 #include <poll.h>
 
-#include <list>
-
 #include "base/error.h"
 #include "http/message.h"
 
@@ -37,18 +35,22 @@ Fd listen_on(std::string address, uint16_t port) {
   ::setsockopt(listener.get(), IPPROTO_IPV6, IPV6_V6ONLY, &off, sizeof off);
   ::setsockopt(listener.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
   const bool bound = ::bind(listener.get(), found->ai_addr, found->ai_addrlen) == 0;
-  return bound && ::listen(listener.get(), 64) == 0 ? std::move(listener) : Fd();
+  return bound && ::listen(listener.get(), SOMAXCONN) == 0 ? std::move(listener) : Fd();
 }
 
-/// Empty for this host's own loopback, whose users have other ways to spend its time.
-std::string remote_address_of(const Fd& socket) {
+std::string peer_address_of(const Fd& socket) {
   sockaddr_storage peer{};
   socklen_t size = sizeof peer;
   char text[NI_MAXHOST] = "";
   if (::getpeername(socket.get(), reinterpret_cast<sockaddr*>(&peer), &size) == 0)
     ::getnameinfo(reinterpret_cast<sockaddr*>(&peer), size, text, sizeof text, nullptr, 0, NI_NUMERICHOST);
   const std::string address = text;
-  return address == "::1" || address.starts_with("127.") || address.starts_with("::ffff:127.") ? "" : address;
+  return address.starts_with("::ffff:") ? address.substr(7) : address;
+}
+
+/// Istio's sidecar hands on the whole network's requests from 127.0.0.6.
+bool is_loopback(const std::string& address) {
+  return address == "::1" || (address.starts_with("127.") && address != "127.0.0.6");
 }
 
 std::string reply_with(Page page, bool has_body = true) {
@@ -74,6 +76,7 @@ struct StatusServer::Client {
   Client(Fd accepted, std::chrono::steady_clock::time_point end) : socket(std::move(accepted)), deadline(end) {}
 
   Fd socket;
+  const std::string address = peer_address_of(socket);
   std::chrono::steady_clock::time_point deadline;
   StatusGuard::Session session{nullptr, SSL_free};
   HttpParser parser{HttpParser::Kind::kRequest, "the request", kMaxRequestBytes};
@@ -101,8 +104,12 @@ struct StatusServer::Client {
   }
 };
 
-StatusServer::StatusServer(const std::string& address, uint16_t port, StatusGuard::Files files, Route route)
-    : route_(std::move(route)), guard_(std::move(files)), listener_(listen_on(address.empty() ? "::" : address, port)) {
+StatusServer::StatusServer(const std::string& address, uint16_t port, StatusGuard::Files files, Anonymous anonymous,
+                           Route route)
+    : route_(std::move(route)),
+      guard_(std::move(files)),
+      anonymous_(anonymous),
+      listener_(listen_on(address.empty() ? "::" : address, port)) {
   if (!listener_ && address.empty()) listener_ = listen_on("0.0.0.0", port);
   if (!listener_) {
     const auto error = os_error("listen on", concat(address, address.empty() ? "port " : " port ", port));
@@ -119,21 +126,44 @@ uint16_t StatusServer::port() const {
   return ntohs(address.sin6_port);
 }
 
+Page StatusServer::page_for(const Client& client, const std::string& path) {
+  const auto& request = client.parser.message;
+  const bool is_local = is_loopback(client.address);
+  const bool accepts_html = has_substring(request.header("Accept"), "text/html");
+  if (request.method != "GET" && request.method != "HEAD") return {405, "use GET\n"};
+  if (path == "/healthz" || path == "/readyz") return route_({path, accepts_html, false});
+  // This host's own users have other ways to spend its time.
+  if (!is_local && !budget_.admits(client.address, std::chrono::steady_clock::now()))
+    return {429, concat("past the limit of ", RequestBudget::kEachSecond, " requests a second; ask less often\n")};
+  // `davit top` has no TLS, and says that it asks through a port-forward, which is encrypted.
+  const bool is_tunnelled = is_local && request.target == "/status.json?tunnelled";
+  if (guard_.has_tls() && !client.session && !is_tunnelled) return {400, "use https\n"};
+
+  const auto authorization = request.header("Authorization");
+  const bool is_trusted =
+      anonymous_ == Anonymous::kAll || (anonymous_ == Anonymous::kDevices && is_local) || guard_.admits(authorization);
+  // A scraper with an outdated token should fail, and not quietly lose the tenants' series.
+  const bool has_wrong_token = guard_.has_token() && !authorization.empty();
+  const bool is_about_devices = path == "/metrics" || path == "/metrics/davit" || path == "/devices.json";
+  if (is_trusted || (anonymous_ == Anonymous::kDevices && is_about_devices && !has_wrong_token))
+    return route_({path, accepts_html, is_trusted});
+  return {401, guard_.has_token() ? "give the token, as a bearer's or as the password\n"
+                                  : "this page names tenants; ask on loopback, or give the agent a --token-file\n"};
+}
+
 std::string StatusServer::answer(const Client& client) {
   const auto& request = client.parser.message;
-  const auto caller = remote_address_of(client.socket);
-  const auto& method = request.method;
-  const auto path = cut(request.target, "?").first;
-  const bool is_probe = path == "/healthz" || path == "/readyz";
-  if (!is_probe && !caller.empty() && !budget_.admits(caller, std::chrono::steady_clock::now()))
-    return reply_with(
-        {429, concat("past the limit of ", RequestBudget::kEachSecond, " requests a second; ask less often\n")});
-  auto page = method != "GET" && method != "HEAD"                ? Page{405, "use GET\n"}
-              : !is_probe && guard_.has_tls() && !client.session ? Page{400, "use https\n"}
-              : !is_probe && !guard_.admits(request.header("Authorization"))
-                  ? Page{401, "give the token, as a bearer's or as the password\n"}
-                  : route_({path, has_substring(request.header("Accept"), "text/html")});
-  return reply_with(std::move(page), method != "HEAD");
+  return reply_with(page_for(client, cut(request.target, "?").first), request.method != "HEAD");
+}
+
+// The oldest connection of the address that has the most goes, so a new probe outlasts any flood.
+void StatusServer::make_room(std::list<Client>& clients, size_t limit, bool (*counts)(const Client&)) {
+  while (std::cmp_greater(std::ranges::count_if(clients, counts), limit)) {
+    std::map<std::string_view, size_t> held;
+    for (const auto& client : clients) held[client.address] += counts(client);
+    clients.erase(std::ranges::max_element(
+        clients, {}, [&](const Client& client) { return counts(client) ? held.at(client.address) : 0; }));
+  }
 }
 
 bool StatusServer::advance(Client& client) {
@@ -180,13 +210,9 @@ void StatusServer::serve() {
     }
     Fd socket(::accept4(listener_.get(), nullptr, nullptr, SOCK_NONBLOCK | SOCK_CLOEXEC));
     is_starved = !socket && errno != EAGAIN && errno != ECONNABORTED;
-    if (socket) {
-      if (clients.size() == kMaxClients) {
-        const auto silent = std::ranges::find_if(clients, [](const Client& client) { return client.reply.empty(); });
-        clients.erase(silent == clients.end() ? clients.begin() : silent);
-      }
-      clients.emplace_back(std::move(socket), now + kClientLife);
-    }
+    if (socket) clients.emplace_back(std::move(socket), now + kClientLife);
+    make_room(clients, kMaxUnreadReplies, [](const Client& client) { return !client.reply.empty(); });
+    make_room(clients, kMaxClients, [](const Client&) { return true; });
   }
 }
 

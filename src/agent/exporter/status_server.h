@@ -1,6 +1,7 @@
 #pragma once
 
 #include <functional>
+#include <list>
 #include <thread>
 
 #include "agent/exporter/request_budget.h"
@@ -18,6 +19,14 @@ struct Page {
 struct PageRequest {
   std::string path;
   bool accepts_html = false;
+  bool may_see_tenants = true;
+};
+
+/// What a client with no token gets besides the probes.
+enum class Anonymous {
+  kNone,
+  kDevices,  ///< everything on loopback, and elsewhere only what names no tenant
+  kAll,
 };
 
 /// Answers GET requests, on a thread of its own. A slow client holds up no other. /healthz and /readyz need neither TLS
@@ -27,12 +36,13 @@ class StatusServer {
   using Route = std::function<Page(const PageRequest&)>;
 
   /// An empty address is all of them, and port 0 any free one. What is wrongly given is BadInput.
-  StatusServer(const std::string& address, uint16_t port, StatusGuard::Files files, Route route);
+  StatusServer(const std::string& address, uint16_t port, StatusGuard::Files files, Anonymous anonymous, Route route);
   ~StatusServer() { stop_.notify(); }
 
   uint16_t port() const;
 
-  static constexpr size_t kMaxClients = 32;
+  static constexpr size_t kMaxClients = 256;
+  static constexpr size_t kMaxUnreadReplies = 32;  ///< each is held in memory
   static constexpr size_t kMaxRequestBytes = 8192;
 
  private:
@@ -41,9 +51,13 @@ class StatusServer {
   /// Returns whether there is more to do for the client.
   bool advance(Client& client);
   std::string answer(const Client& client);
+  Page page_for(const Client& client, const std::string& path);
+  /// Drops a client if more than `limit` are among those that `counts`.
+  static void make_room(std::list<Client>& clients, size_t limit, bool (*counts)(const Client&));
 
   Route route_;
   StatusGuard guard_;
+  const Anonymous anonymous_;
   RequestBudget budget_;
   Fd listener_;
   EventFd stop_;

@@ -23,7 +23,7 @@ std::string ask_server(const StatusServer& server, const std::string& request) {
 TEST(Status, IsServedPastClientsThatSayNothing) {
   Status status;
   status.resources = {{"nvidia.com/gpu", 7, 1, true}};
-  const StatusServer server("127.0.0.1", 0, {},
+  const StatusServer server("127.0.0.1", 0, {}, Anonymous::kDevices,
                             [&](const PageRequest& request) { return status_page(request.path, status); });
   std::vector<Fd> silent(StatusServer::kMaxClients + 5);
   for (auto& client : silent) client = connect_to(server);
@@ -36,7 +36,9 @@ TEST(Status, IsServedPastClientsThatSayNothing) {
 }
 
 TEST(Status, WithNoDescriptorLeftTheServerRestsAndThenAnswers) {
-  const StatusServer server("127.0.0.1", 0, {}, [](const PageRequest&) { return Page{200, "fine"}; });
+  const StatusServer server("127.0.0.1", 0, {}, Anonymous::kDevices, [](const PageRequest&) {
+    return Page{200, "fine"};
+  });
   EXPECT_THAT(ask_server(server, "GET / HTTP/1.1\r\n\r\n"), HasSubstr("fine"));
   Fd client(::socket(AF_INET, SOCK_STREAM, 0));
   rlimit usual{};
@@ -58,14 +60,17 @@ TEST(Status, WithNoDescriptorLeftTheServerRestsAndThenAnswers) {
 
 TEST(Status, ALongAnswerArrivesWholeWhileAnotherClientReadsNothing) {
   const std::string body(16 * kMiB, 'x');
-  const StatusServer server("127.0.0.1", 0, {}, [&](const PageRequest&) { return Page{200, body}; });
+  const StatusServer server("127.0.0.1", 0, {}, Anonymous::kDevices, [&](const PageRequest&) {
+    return Page{200, body};
+  });
   const auto stalled = connect_to(server);
   stalled.write_all("GET / HTTP/1.1\r\n\r\n", "server");
   EXPECT_EQ(cut(ask_server(server, "GET / HTTP/1.1\r\n\r\n"), "\r\n\r\n").second.size(), body.size());
 }
 
 TEST(Status, APageThatFailsDoesNotEndTheAgent) {
-  const StatusServer server("127.0.0.1", 0, {}, [](const PageRequest&) -> Page { throw std::out_of_range("no GPU"); });
+  const StatusServer server("127.0.0.1", 0, {}, Anonymous::kDevices,
+                            [](const PageRequest&) -> Page { throw std::out_of_range("no GPU"); });
   EXPECT_THAT(ask_server(server, "GET / HTTP/1.1\r\n\r\n"), HasSubstr("HTTP/1.1 500"));
 }
 
@@ -74,6 +79,25 @@ TEST(Status, AStuckLoopIsUnhealthy) {
   EXPECT_EQ(status_page("/healthz", status).status, 200);
   status.updated -= std::chrono::hours(1);
   EXPECT_EQ(status_page("/healthz", status).status, 503);
+}
+
+TEST(Status, AProbeThatIsSlowToAskOutlastsClientsThatNeverRead) {
+  const std::string body(8 * kMiB, 'x');
+  const StatusServer server("127.0.0.1", 0, {}, Anonymous::kDevices, [&](const PageRequest& request) {
+    return Page{200, request.path == "/healthz" ? "alive" : body};
+  });
+  std::vector<Fd> stalled;
+  const auto stall = [&] {
+    stalled.push_back(connect_to(server));
+    stalled.back().write_all("GET /metrics HTTP/1.1\r\n\r\n", "server");
+    char byte = 0;
+    EXPECT_EQ(::recv(stalled.back().get(), &byte, 1, 0), 1);
+  };
+  while (stalled.size() < StatusServer::kMaxUnreadReplies) stall();
+  const auto probe = connect_to(server);
+  for (int i = 0; i < 5; ++i) stall();
+  probe.write_all("GET /healthz HTTP/1.1\r\n\r\n", "server");
+  EXPECT_THAT(probe.read_all(kMiB, "server"), testing::EndsWith("alive"));
 }
 
 }  // namespace

@@ -78,7 +78,7 @@ class Maintenance::State {
     }
     if (!order_ && report_.need != Work::kNone) name_pods(context, report_.need, report_.gpus);
     if (order_ && order_->has_begun()) report_.pods.clear();
-    if (!order_ || order_->has_begun()) report_.monitors.clear();
+    if (order_ ? order_->has_begun() : report_.need == Work::kNone) report_.monitors.clear();
     // The result goes out a turn later, behind the specs and labels of the GPUs as they now are.
     const bool has_ended = track_job(context);
     if (!has_ended) cluster_.annotate(kReportAnnotation, to_annotation(report_));
@@ -197,8 +197,7 @@ class Maintenance::State {
       }
     }
     report_.monitors.clear();
-    if (order_)
-      std::ranges::set_difference(monitoring_pods(context, work, gpus), pods, std::back_inserter(report_.monitors));
+    std::ranges::set_difference(monitoring_pods(context, work, gpus), pods, std::back_inserter(report_.monitors));
     report_.pods.assign(pods.begin(), pods.end());
     return true;
   }

@@ -31,8 +31,10 @@ bool has_alike(const Verdicts& verdicts, const Verdict& verdict, bool in_action)
   });
 }
 
-Json health_condition(const Host& host, bool is_live, Verdicts verdicts) {
+/// Nothing while the first samples are on their way, lest each start of the agent flip the condition.
+std::optional<Json> health_condition(const Host& host, bool is_live, const HealthReport& health) {
   constexpr size_t kMostNamed = 8;
+  auto verdicts = health.verdicts;
   const auto condition = [](const char* status, const std::string& reason, const std::string& message) {
     return Json{{"status", status}, {"reason", reason}, {"message", message}};
   };
@@ -42,16 +44,16 @@ Json health_condition(const Host& host, bool is_live, Verdicts verdicts) {
     return condition("Unknown", "DriverUnavailable", "the driver cannot be asked; see the node's events");
   Strings lines;
   for (const auto& verdict : verdicts) lines.push_back(verdict_message(host, verdict));
-  bool has_unusable = false;
+  bool has_unusable = false, has_unknown = false, is_starting = false;
   for (const auto& gpu : host.gpus) {
     const bool is_described = gpu.compute_capability || host.platform == Platform::kTegra;
-    const auto problem = gpu.problem.empty() && !is_described ? "NVML does not answer" : gpu.problem;
-    const auto is_out = [&](const Verdict& verdict) {
-      return verdict.gpu == gpu.uuid && verdict.action >= Action::kReset;
-    };
-    if (!is_live || problem.empty() || std::ranges::any_of(verdicts, is_out)) continue;
-    lines.push_back(concat("GPU ", gpu.index, " (", gpu.uuid, "): ", problem, "; run: davit doctor"));
-    has_unusable = true;
+    const bool is_unusable = !gpu.problem.empty() || !is_described;
+    if (!is_live || health.state_of(gpu) != "unknown") continue;
+    const auto why = health.why_unknown(gpu);
+    is_starting |= why == kNotYetSampled;
+    if (why == kNotYetSampled) continue;
+    lines.push_back(concat("GPU ", gpu.index, " (", gpu.uuid, "): ", why, "; run: davit doctor"));
+    (is_unusable ? has_unusable : has_unknown) = true;
   }
   if (const auto count = lines.size(); count > kMostNamed) {
     lines.resize(kMostNamed);
@@ -59,7 +61,10 @@ Json health_condition(const Host& host, bool is_live, Verdicts verdicts) {
   }
   const auto message = lines.empty() ? "no GPU has a fault" : join(lines, " | ");
   if (worst >= Action::kReset) return condition("False", event_reason(worst), message);
-  return has_unusable ? condition("False", "GPUUnusable", message) : condition("True", event_reason(worst), message);
+  if (has_unusable) return condition("False", "GPUUnusable", message);
+  if (has_unknown) return condition("Unknown", "GPUHealthUnknown", message);
+  return is_starting ? std::nullopt
+                     : std::optional<Json>(std::in_place, condition("True", event_reason(worst), message));
 }
 
 }  // namespace
@@ -68,10 +73,12 @@ Requeue HealthEvents::reconcile(const Context& context) {
   if (!context.host) return {};
   const auto& host = *context.host;
   const auto& verdicts = context.health.verdicts;
-  cluster_.set_condition(kHealthCondition, health_condition(host, context.is_live, verdicts));
+  if (const auto condition = health_condition(host, context.is_live, context.health))
+    cluster_.set_condition(kHealthCondition, *condition);
+  // An earlier agent has told of those that were there at the start. Later, the clock may have been set back.
+  const auto told_until = std::exchange(started_, 0);
   for (const auto& verdict : verdicts) {
-    // An earlier agent has told of the older ones.
-    if (has_alike(told_, verdict, true) || verdict.since < started_) continue;
+    if (has_alike(told_, verdict, true) || verdict.since < told_until) continue;
     cluster_.announce(event_reason(verdict.action), verdict_message(host, verdict), true);
     for_pods_.push_back(verdict);
   }

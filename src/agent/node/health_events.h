@@ -15,7 +15,7 @@ class HealthEvents : public Reconciler {
   void tell_pods(const Context& context);
 
   ClusterLink& cluster_;
-  const int64_t started_ = std::time(nullptr);
+  int64_t started_ = std::time(nullptr);
   Verdicts told_;
   Verdicts for_pods_;  ///< until the kubelet has said which they are
   std::future<void> telling_;

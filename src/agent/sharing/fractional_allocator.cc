@@ -8,6 +8,7 @@
 #include "base/state_file.h"
 #include "inject/cdi_spec.h"
 #include "inject/container_edits.h"
+#include "inject/health_gate.h"
 #include "k8s/paths.h"
 #include "plan/plan.h"
 
@@ -173,6 +174,8 @@ void FractionalAllocator::write_spec(const Tenant& tenant, const Tenant::Contain
   auto edits = plan(host, request_for(host, pool.config, devices));
   if (container.request != GpuRequest()) edits.root.caps = caps;
   edits.env.emplace_back("NVIDIA_VISIBLE_DEVICES=void");
+  screen_in_hook(edits.root, host, devices, pool.settings);
+  for (const auto& device : devices) edits.env.push_back(naming_variable(device));
   const auto access = pool.settings.device_groups ? GroupAccess::kOpenNode : GroupAccess::kNone;
   Json spec = {{"cdiVersion", ""}, {"kind", kTenantKind}};
   spec["devices"].push_back(

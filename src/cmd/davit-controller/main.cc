@@ -6,6 +6,7 @@
 #include "base/command.h"
 #include "base/error.h"
 #include "controller/controller.h"
+#include "controller/uninstall.h"
 #include "k8s/paths.h"
 
 namespace davit {
@@ -30,6 +31,15 @@ int control(const Arguments& arguments) {
   return 0;
 }
 
+int return_nodes(const Arguments& arguments) {
+  const EventFd never;
+  std::signal(SIGPIPE, SIG_IGN);
+  ApiClient api(find_credentials, never);
+  return_nodes_for_uninstall(api, never, object_name(arguments, "namespace", "default"),
+                             object_name(arguments, "name", "davit-controller"));
+  return 0;
+}
+
 }  // namespace
 }  // namespace davit
 
@@ -43,7 +53,11 @@ int main(int argc, char** argv) {
          .flags = {{"namespace", "NAME", "of its ConfigMap and its Lease", "POD_NAMESPACE"},
                    {"name", "NAME", "of both; davit-controller by default"},
                    {"identity", "TEXT", "what it is called in the Lease; no two may be called the same", "POD_NAME"}},
-         .run = davit::control},
+         .run = davit::control,
+         .subcommands = {{"return-nodes",
+                          "before an uninstall, have the controller put every node back in service",
+                          {},
+                          davit::return_nodes}}},
         {argv + std::min(argc, 1), argv + argc});
   } catch (const std::exception& error) {
     return davit::report("davit-controller", error);

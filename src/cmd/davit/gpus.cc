@@ -1,6 +1,7 @@
 #include "host/gpus.h"
 
 #include "cmd/davit/commands.h"
+#include "health/checkup.h"
 #include "host/discover.h"
 #include "host/topology.h"
 
@@ -9,7 +10,7 @@ namespace {
 
 Json or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
 
-Json as_json(const Host& host, const Gpu& gpu) {
+Json as_json(const Host& host, const Gpu& gpu, const HealthReport& health) {
   auto migs = Json::array();
   for (const auto& mig : gpu.mig_devices) {
     migs.push_back({{"index", mig.index},
@@ -41,14 +42,15 @@ Json as_json(const Host& host, const Gpu& gpu) {
           {"vgpu_licensed", gpu.licensed},
           {"mig_enabled", gpu.mig_enabled},
           {"mig_devices", migs},
+          {"health", health.state_of(gpu)},
           {"problem", or_null(gpu.problem)}};
 }
 
-Json as_json(const Host& host) {
+Json as_json(const Host& host, const HealthReport& health) {
   constexpr const char* kPlatforms[] = {"linux", "wsl", "tegra"};
   const auto& driver = host.driver;
   auto gpus = Json::array();
-  for (const auto& gpu : host.gpus) gpus.push_back(as_json(host, gpu));
+  for (const auto& gpu : host.gpus) gpus.push_back(as_json(host, gpu, health));
   auto devices = Json::array();
   for (const auto& device : host.devices) {
     devices.push_back({{"path", device.path}, {"major", device.major}, {"minor", device.minor}});
@@ -70,7 +72,7 @@ std::string mebibytes(std::optional<uint64_t> bytes) { return bytes ? concat(*by
 std::string or_dash(std::optional<int> number) { return number ? concat(*number) : "-"; }
 std::string or_dash(const std::string& text) { return text.empty() ? "-" : text; }
 
-std::string as_text(const Host& host) {
+std::string as_text(const Host& host, const HealthReport& health) {
   const auto& driver = host.driver;
   auto text = concat("driver ", or_dash(driver.version), driver.open_module == true ? " (open module)" : "", ", CUDA ",
                      driver.cuda_version.value_or("unknown"), "\n");
@@ -90,14 +92,23 @@ std::string as_text(const Host& host) {
   text += "\n" + table(rows);
   for (const auto& gpu : host.gpus) {
     if (!gpu.problem.empty()) text += concat("GPU ", gpu.index, " cannot be used: ", printable(gpu.problem), "\n");
+    for (const auto& verdict : health.verdicts) {
+      if (verdict.gpu != gpu.uuid) continue;
+      text += concat("GPU ", gpu.index, " ", name_of(verdict.action), ": ", printable(verdict.cause), "; ",
+                     printable(verdict.next_step), "\n");
+    }
+    if (gpu.problem.empty() && health.state_of(gpu) == "unknown")
+      text += concat("GPU ", gpu.index, "'s health is unknown: ", printable(health.why_unknown(gpu)), "\n");
     if (gpu.licensed == false) text += concat("GPU ", gpu.index, " is a vGPU with no licence; check nvidia-gridd\n");
   }
   return text;
 }
 
 int gpus(const Arguments& arguments) {
-  const auto host = discover(load_settings(), Freshness::kFresh);
-  print(arguments.is_on("json") ? pretty(as_json(host)) : as_text(host));
+  const auto settings = load_settings();
+  const auto host = discover(settings, Freshness::kFresh);
+  const auto health = check_up(host, Scrutiny::kGlance, settings).report;
+  print(arguments.is_on("json") ? pretty(as_json(host, health)) : as_text(host, health));
   warn(host.warnings);
   return 0;
 }

@@ -19,7 +19,7 @@ int show_health(const Arguments& arguments) {
   const auto config = given_health_config(arguments);
   const auto settings = load_settings();
   const auto host = discover(settings, Freshness::kFresh);
-  const auto checkup = check_up(host, config, settings);
+  const auto checkup = check_up(host, Scrutiny::kThorough, settings, config);
   const auto report = health_report(host, checkup);
   print(arguments.is_on("json") ? pretty(report) : health_text(host, report["gpus"]));
   warn(host.warnings);

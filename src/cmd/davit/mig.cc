@@ -91,8 +91,8 @@ int apply_layout(const Arguments& arguments) {
   print(arguments.is_on("json") ? pretty({{"dry_run", dry_run}, {"changes", list}}) : text);
   if (dry_run || changes.empty()) return 0;
   const auto failures = refresh(settings).failures;
-  for (const auto& failure : failures) warn({one_line(failure)});
-  return 0;
+  for (const auto& failure : failures) warn({"the GPUs are changed, but: " + one_line(failure)});
+  return failures.empty() ? 0 : 1;
 }
 
 }  // namespace

@@ -30,7 +30,9 @@ int top(const Arguments& arguments) {
   if (arguments.is_on("json")) {
     print(pretty(fetch()));
   } else if (arguments.is_on("once") || !has_screen()) {
-    print_top(fetch());
+    const auto use = fetch();
+    print_top(use);
+    if (use.contains("note")) warn({string_at(use, {"note"})});
   } else {
     run_top(fetch(), fetch, interval);
   }

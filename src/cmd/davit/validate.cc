@@ -62,6 +62,7 @@ int validate_named(const Arguments& arguments) {
   print(arguments.is_on("json")
             ? pretty({{"passed", result.failures.empty()}, {"devices", result.details}, {"skipped", skipped}})
             : validation_text(result.details));
+  record_wrong_data(host, result, settings);
   return result.failures.empty() ? 0 : 1;
 }
 

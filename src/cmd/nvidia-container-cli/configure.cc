@@ -1,6 +1,7 @@
 #include <unistd.h>
 
 #include "base/file.h"
+#include "base/process.h"
 #include "cmd/nvidia-container-cli/commands.h"
 #include "inject/grant.h"
 #include "inject/live.h"
@@ -17,6 +18,8 @@ int configure(const Arguments& arguments) {
   const auto settings = cli_settings(arguments);
 
   auto request = cli_request(arguments, settings);
+  // LXC, Enroot and Apptainer pass no container's environment but their own.
+  request.allow_unhealthy = environment("DAVIT_ALLOW_UNHEALTHY") == "1";
   auto words = capability_names(kAllCapabilities);
   std::erase_if(words, [&](const auto& word) { return !arguments.is_on(word); });
   request.capabilities = parse_capabilities(words);

@@ -30,3 +30,10 @@ app.kubernetes.io/instance: {{ .Release.Name | quote }}
 {{- if and .Values.config.name .Values.config.map }}{{ fail "set config.name or config.map, not both" }}{{ end -}}
 {{- if .Values.config.map }}{{ include "davit.name" . }}-configs{{ else }}{{ .Values.config.name }}{{ end -}}
 {{- end -}}
+
+{{- /* The Secret with the token for port 9400: the user's, or the chart's own. Empty if there is none. */ -}}
+{{- define "davit.tokenSecret" -}}
+{{- $metrics := .Values.metrics | default dict -}}
+{{- if $metrics.tokenSecret }}{{ $metrics.tokenSecret }}
+{{- else if dig "createToken" true $metrics }}{{ include "davit.name" . }}-metrics-token{{ end -}}
+{{- end -}}

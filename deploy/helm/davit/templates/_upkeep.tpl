@@ -10,7 +10,11 @@
 {{- end -}}
 
 {{- define "davit.hasController" -}}
-{{- if or (include "davit.pools" . | fromJsonArray) (.Values.repair).enabled (.Values.repair).startupTaint }}true{{ end -}}
+{{- if or (include "davit.pools" . | fromJsonArray) (.Values.repair).enabled (.Values.repair).startupTaint }}true
+{{- else if lookup "apps/v1" "Deployment" (include "davit.namespace" .) (printf "%s-controller" (include "davit.name" .)) -}}
+{{- /* An upgrade that turns all work off keeps the controller while it has a node to return. */ -}}
+{{- range (lookup "v1" "Node" "" "").items }}{{ range .spec.taints }}{{ if eq .key "davit.dev/upkeep" }}true{{ end }}{{ end }}{{ end -}}
+{{- end -}}
 {{- end -}}
 
 {{- /* What works on a node must be able to start there while the node is out of service. */ -}}

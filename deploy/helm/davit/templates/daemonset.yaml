@@ -1,4 +1,6 @@
 {{- $name := include "davit.name" . }}
+{{- $token := include "davit.tokenSecret" . }}
+{{- $anonymous := .Values.metrics.anonymous | default (empty .Values.metrics.tokenSecret | ternary "devices" "none") }}
 {{- $env := dict
   "HOST_ROOT" "/host"
   "DAEMON_SET" (printf "%s-node" $name)
@@ -43,11 +45,13 @@
   "RUNTIME_SOCKET" .Values.runtimeSocket
   "STATUS_TLS_CERT" (empty .Values.metrics.tlsSecret | ternary "" "/etc/davit-status/tls.crt")
   "STATUS_TLS_KEY" (empty .Values.metrics.tlsSecret | ternary "" "/etc/davit-status/tls.key")
-  "STATUS_TOKEN_FILE" (empty .Values.metrics.tokenSecret | ternary "" "/etc/davit-status/token")
+  "STATUS_TOKEN_FILE" (empty $token | ternary "" "/etc/davit-status/token")
+  "STATUS_TOKEN_SECRET" (eq $anonymous "none" | ternary $token "")
+  "STATUS_ANONYMOUS" $anonymous
 }}
 {{- /* Without what only the controller reads, so that a pause or a new driver version restarts no agent. */}}
 {{- $sections := pick .Values "health" "metrics" "dra" }}
-{{- $_ := set $sections "repair" (omit (.Values.repair | default dict) "paused" "dryRun" "maxUnavailable" "maxFailing" "notice" "drainTimeout" "workTimeout") }}
+{{- $_ := set $sections "repair" (omit (.Values.repair | default dict) "paused" "dryRun" "maxUnavailable" "maxFailing" "notice" "drainTimeout" "workTimeout" "evictBarePods" "evictEmptyDir") }}
 {{- $_ := set $sections "driver" (omit (.Values.driver | default dict) "version" "pools" "waitForJobs" "evict") }}
 {{- range $section, $values := $sections }}
 {{- with $values }}
@@ -123,18 +127,18 @@ spec:
           volumeMounts:
             # The driver may be anywhere on the host, and a driver container may mount it later.
             - {name: host, mountPath: /host, mountPropagation: HostToContainer}
-            {{- if or .Values.metrics.tlsSecret .Values.metrics.tokenSecret }}
+            {{- if or .Values.metrics.tlsSecret $token }}
             - {name: status, mountPath: /etc/davit-status, readOnly: true}
             {{- end }}
       volumes:
-        {{- if or .Values.metrics.tlsSecret .Values.metrics.tokenSecret }}
+        {{- if or .Values.metrics.tlsSecret $token }}
         - name: status
           projected:
             sources:
               {{- with .Values.metrics.tlsSecret }}
               - secret: {name: {{ quote . }}, items: [{key: tls.crt, path: tls.crt}, {key: tls.key, path: tls.key}]}
               {{- end }}
-              {{- with .Values.metrics.tokenSecret }}
+              {{- with $token }}
               - secret: {name: {{ quote . }}, items: [{key: token, path: token}]}
               {{- end }}
         {{- end }}

@@ -42,7 +42,7 @@ spec:
                        "ca" (dict "secret" (dict "name" $metrics.tlsSecret "key" "ca.crt")) }}
       tlsConfig: {{ $monitor.tlsConfig | default $own | toJson }}
       {{- end }}
-      {{- with $metrics.tokenSecret }}
+      {{- with include "davit.tokenSecret" . }}
       authorization:
         credentials: {name: {{ quote . }}, key: token}
       {{- end }}

@@ -1,6 +1,7 @@
-{{- /* Removes the agents while they still have the permission to take their labels back. */ -}}
+{{- /* Has the controller return its nodes, and removes the agents while they may still take their labels back. */ -}}
 {{- $name := printf "%s-uninstall" (include "davit.name" .) }}
 {{- $agents := printf "%s-node" (include "davit.name" .) }}
+{{- $controller := include "davit.hasController" . | empty | ternary "" (printf "%s-controller" (include "davit.name" .)) }}
 {{- $namespace := include "davit.namespace" . }}
 {{- $hook := dict "helm.sh/hook" "pre-delete" "helm.sh/hook-delete-policy" "before-hook-creation,hook-succeeded" }}
 {{- $metadata := dict "name" $name "namespace" $namespace "annotations" (merge (dict "helm.sh/hook-weight" "-1") $hook) }}
@@ -13,6 +14,23 @@ kind: Role
 metadata: {{ toJson $metadata }}
 rules:
   - {apiGroups: [apps], resources: [daemonsets], resourceNames: [{{ $agents }}], verbs: [get, delete]}
+  {{- with $controller }}
+  - {apiGroups: [""], resources: [configmaps], resourceNames: [{{ . }}], verbs: [get, patch]}
+  {{- end }}
+{{- if $controller }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata: {{ omit $metadata "namespace" | toJson }}
+rules:
+  - {apiGroups: [""], resources: [nodes], verbs: [list]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata: {{ omit $metadata "namespace" | toJson }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ $name }}}
+subjects: [{kind: ServiceAccount, name: {{ $name }}, namespace: {{ $namespace }}}]
+{{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: RoleBinding
@@ -34,17 +52,23 @@ spec:
       serviceAccountName: {{ $name }}
       imagePullSecrets: {{ include "davit.pullSecrets" . }}
       nodeSelector: {kubernetes.io/os: linux}
-      tolerations: {{ toJson .Values.tolerations }}
+      # The only node may be the one that is cordoned and tainted.
+      tolerations: {{ append (include "davit.tolerations" . | fromJsonArray) (dict "key" "node.kubernetes.io/unschedulable" "operator" "Exists") | toJson }}
       dnsPolicy: Default
+      {{- $restricted := dict "runAsNonRoot" true "runAsUser" 65534 "allowPrivilegeEscalation" false "readOnlyRootFilesystem" true
+                              "capabilities" (dict "drop" (list "ALL")) "seccompProfile" (dict "type" "RuntimeDefault") }}
+      {{- if $controller }}
+      initContainers:
+        - name: return-nodes
+          image: {{ include "davit.image" . | quote }}
+          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          command: [/usr/bin/davit-controller, --namespace, {{ quote $namespace }}, --name, {{ $controller }}, return-nodes]
+          terminationMessagePolicy: FallbackToLogsOnError
+          securityContext: {{ toJson $restricted }}
+      {{- end }}
       containers:
         - name: uninstall
           image: {{ include "davit.image" . | quote }}
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           args: [--namespace, {{ quote $namespace }}, --daemon-set, {{ $agents }}, uninstall]
-          securityContext:
-            runAsNonRoot: true
-            runAsUser: 65534
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL]}
-            seccompProfile: {type: RuntimeDefault}
+          securityContext: {{ toJson $restricted }}
