@@ -47,6 +47,11 @@ S
     davit-node:installed) echo 'if [ -d /run/systemd/system ]; then systemctl daemon-reload && systemctl try-restart davit-node || true; fi' ;;
     davit-node:removing) echo 'if [ -d /run/systemd/system ]; then systemctl disable --now davit-node || true; fi' ;;
     davit:removed | davit-node:removed) echo 'if [ -d /run/systemd/system ]; then systemctl daemon-reload || true; fi' ;;
+    davit-nvidia-compat:installed)
+      # Not a file of the package: one that NVIDIA's toolkit or the user left must stay, with no question asked.
+      printf '%s\n' 'config=/etc/nvidia-container-runtime/config.toml' \
+        "[ -e \$config ] || [ -L \$config ] || /usr/bin/nvidia-ctk config default --output \$config || true"
+      ;;
     davit-nvidia-compat:removing)
       # The refresh writes davit's own CDI spec where one of NVIDIA's was just set aside.
       printf '%s\n' '/usr/bin/davit uninstall --nvidia-names || true' '/usr/bin/davit refresh >/dev/null 2>&1 || true'

@@ -25,8 +25,11 @@ function(add_program name)
   compile_by_folder(${name})
   link_statically(${name})
 endfunction()
-add_program(davit nvidia-ctk nvidia-cdi-hook)
-add_program(davit-runtime nvidia-container-cli nvidia-cdi-hook)
+add_program(davit nvidia-ctk nvidia-cdi-hook hooks)
+add_program(davit-runtime nvidia-container-cli nvidia-cdi-hook hooks)
+set(nvml_file ${CMAKE_RUNTIME_OUTPUT_DIRECTORY}/davit-nvml)
+set_source_files_properties(cmd/hooks/carried_nvml.cc PROPERTIES COMPILE_DEFINITIONS DAVIT_NVML_FILE="${nvml_file}"
+                            OBJECT_DEPENDS ${nvml_file} SKIP_PRECOMPILE_HEADERS ON)
 
 file(GLOB sources CONFIGURE_DEPENDS nvml/*.cc cmd/davit-nvml/*.cc)
 add_executable(davit-nvml ${sources})

@@ -13,6 +13,7 @@
 #include "base/process.h"
 #include "host/limit_files.h"
 #include "host/nvml.h"
+#include "host/programs.h"
 
 namespace davit {
 namespace {

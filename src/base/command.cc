@@ -86,33 +86,38 @@ Strings parse_flags(const std::vector<Flag>& flags, Strings words, bool stop_at_
   return operands;
 }
 
-int dispatch(const Command& command, const std::string& path, const Strings& words, bool single_dash_names,
+int dispatch(const Command& command, const std::string& path, const Strings& words, const Command& program,
              Arguments& arguments) {
   auto flags = command.flags;
   flags.push_back({"help,h", "", "show this help"});
-  const bool is_program = path == command.name;
-  if (is_program) flags.push_back({"version,V", "", "show the version"});
-  auto operands = parse_flags(flags, words, !command.subcommands.empty(), single_dash_names, path, arguments);
+  const bool is_program = &command == &program;
+  if (is_program) flags.push_back({program.version.empty() ? "version,V" : "version,V,v", "", "show the version"});
+  auto operands = parse_flags(flags, words, !command.subcommands.empty(), program.single_dash_names, path, arguments);
   for (const auto& flag : flags) {
-    if (flag.variable.empty() || arguments.has(flag.all_names()[0])) continue;
-    if (auto value = environment(flag.variable.c_str()); !value.empty()) {
-      arguments.add(flag.all_names()[0], std::move(value));
+    for (const auto& variable : split(flag.variable, ",")) {
+      auto value = environment(variable.c_str());
+      if (!value.empty() && !arguments.has(flag.all_names()[0])) arguments.add(flag.all_names()[0], std::move(value));
     }
   }
-  if (arguments.has("help") || (!command.subcommands.empty() && operands == Strings{"help"})) {
+  if (!command.subcommands.empty() && !operands.empty() && operands[0] == "help") {
+    operands.erase(operands.begin());
+    return dispatch(command, path, operands + Strings{"--help"}, program, arguments);
+  }
+  const bool is_bare = operands.empty() && !command.run && !arguments.has("version");
+  if (arguments.has("help") || (is_bare && program.helps_when_bare)) {
     print(help_text(command, path, flags));
     return 0;
   }
   if (is_program && arguments.has("version")) {
-    print(concat(command.name, " version ", davit_version(), command.name.starts_with("davit") ? "\n" : " (davit)\n"));
+    print(command.version.empty() ? concat(command.name, " version ", davit_version(), "\n") : command.version);
     return 0;
   }
 
   Strings names;
   for (const auto& subcommand : command.subcommands) {
-    if (!operands.empty() && subcommand.name == operands[0]) {
+    if (!operands.empty() && (subcommand.name == operands[0] || contains(subcommand.aliases, operands[0]))) {
       return dispatch(subcommand, concat(path, " ", subcommand.name), {operands.begin() + 1, operands.end()},
-                      single_dash_names, arguments);
+                      program, arguments);
     }
     names.push_back(subcommand.name);
   }
@@ -145,7 +150,7 @@ Strings Arguments::values(const std::string& flag) const { return has(flag) ? va
 
 int dispatch(const Command& program, const Strings& words) {
   Arguments arguments;
-  return dispatch(program, program.name, words, program.single_dash_names, arguments);
+  return dispatch(program, program.name, words, program, arguments);
 }
 
 std::string synopsis(const Flag& flag) {

@@ -13,7 +13,7 @@ struct Flag {
   /// What the value is called. Empty for a switch; in brackets if the value is optional.
   std::string value;
   std::string help;
-  /// A variable that gives the value when the flag is absent.
+  /// The variables, comma-separated, that give the value when the flag is absent.
   std::string variable = {};
 
   Strings all_names() const { return split(names, ","); }
@@ -51,6 +51,11 @@ struct Command {
   std::string operands = {};
   /// Whether `-name` means `--name`, as in Go programs. Subcommands inherit it.
   bool single_dash_names = false;
+  /// Whether a command that only holds others shows its help, and succeeds, when it is given none. Also inherited.
+  bool helps_when_bare = false;
+  /// What a program prints for `--version` and `-v`, if not davit's own.
+  std::string version = {};
+  Strings aliases = {};
 };
 
 /// Parses `words`, which start after the program's name, and runs the command that they name. Handles `--help` and

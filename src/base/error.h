@@ -28,6 +28,9 @@ class BadInput : public Error {
 /// The error in `errno`: "cannot open /x: Permission denied", with a remedy where one is known.
 Error os_error(std::string_view action, std::string_view subject);
 
+/// What went wrong. A library's exception is put in plain words, as its own text names its classes and codes.
+std::string cause_of(const std::exception& error);
+
 /// Cause and remedy on one line, for a log.
 std::string one_line(const std::exception& error);
 

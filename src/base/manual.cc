@@ -121,7 +121,7 @@ std::string manual_page(const Command& program) {
     }
     for (const auto& flag : command->flags) {
       text += concat(".TP\n\\fB", roff(synopsis(flag)), "\\fR\n", roff(flag.help),
-                     flag.variable.empty() ? "" : concat(" (or $", flag.variable, ")"), "\n");
+                     flag.variable.empty() ? "" : concat(" (or $", join(split(flag.variable, ","), ", $"), ")"), "\n");
     }
   }
   return text + ".SH FILES\n.TP\n/etc/davit/config.toml\nsettings; optional\n.TP\n/var/lib/davit\nstate\n" +

@@ -233,4 +233,6 @@ Outcome run(const Strings& argv, milliseconds timeout, Strings env, const std::f
   return {child.finish(time_until(deadline)), output};
 }
 
+bool is_host_root() { return ::geteuid() == 0 && has_substring(read_value("/proc/self/uid_map"), "4294967295"); }
+
 }  // namespace davit

@@ -20,6 +20,9 @@ Strings own_environment();
 /// The first executable `name` on PATH or in the standard folders. A name with a slash stands for itself.
 std::optional<Path> find_program(const std::string& name);
 
+/// Whether this process is root in the initial user namespace.
+bool is_host_root();
+
 /// The running program's file, with links followed.
 Path own_program();
 

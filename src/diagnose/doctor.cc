@@ -11,6 +11,7 @@
 #include "host/nvml.h"
 #include "host/tegra.h"
 #include "host/wsl.h"
+#include "host/programs.h"
 
 namespace davit::doctor {
 namespace {

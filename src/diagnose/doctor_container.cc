@@ -146,7 +146,7 @@ bool check_nodes(Exam& exam, const Workload& container, const Root& root, String
                concat(container.name, " has GPU device nodes that its device cgroup does not allow"),
                exam.settings.device_cgroup
                    ? "mounting /dev grants nothing; ask with --gpus, a CDI device or an nvidia.com/gpu limit"
-                   : "remove no-cgroups from NVIDIA's config, and restart it",
+                   : "remove container.device-cgroup from davit's config, and restart it",
                *denied);
   }
   return true;

@@ -11,6 +11,7 @@
 #include "host/discover.h"
 #include "host/nvml.h"
 #include "host/store.h"
+#include "host/programs.h"
 
 namespace davit::doctor {
 namespace {

@@ -191,9 +191,8 @@ std::string check_cgroups(Exam& exam) {
   if (!settings.device_cgroup && exam.has_daemon) {
     exam.warning(
         "cgroup-rules-off",
-        "no-cgroups is set, so a container that root starts through the hook gets GPU nodes that it may not open",
-        "it is only for rootless engines: remove no-cgroups from NVIDIA's config, or container.device-cgroup from "
-        "davit's");
+        "container.device-cgroup is off, so a container that root starts through the hook gets GPU nodes that it may not open",
+        "remove that line from /etc/davit/config.toml; rootless engines do not need it");
   }
   if (const auto advice = selinux_advice(settings); !advice.empty()) {
     const auto [cause, remedy] = cut(advice, "; ");

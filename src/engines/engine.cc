@@ -3,6 +3,7 @@
 #include "base/file.h"
 #include "base/process.h"
 #include "base/root.h"
+#include "base/error.h"
 
 namespace davit {
 
@@ -22,13 +23,15 @@ Strings runtime_mismatch(const Json& inherited, const Settings& settings) {
   const auto name = name_of(program);
   if (program.empty() || name.starts_with("davit-") || name.starts_with("nvidia-")) return {};
   const auto wanted = find_on_host(settings, program);
-  for (const auto& runtime : settings.runtimes) {
+  const auto remedy = concat("set runtime.runtimes = [", to_text(program), "] in /etc/davit/config.toml");
+  for (const auto& runtime : settings.runtime_candidates()) {
     const auto picked = find_on_host(settings, runtime);
-    if (picked && wanted && real_path(*picked) == real_path(*wanted)) return {};
-    if (picked) break;
+    if (!picked) continue;
+    if (wanted && real_path(*picked) == real_path(*wanted)) return {};
+    return {concat("the default handler runs ", program, ", and davit's do not; to use it, ", remedy)};
   }
-  return {concat("the default handler runs ", program, ", and davit's do not; to use it, set runtime.runtimes = [",
-                 to_text(program), "] in /etc/davit/config.toml")};
+  if (!wanted) return {};
+  throw Error(concat("the default handler runs ", program, ", and davit's handlers would find no OCI runtime"), remedy);
 }
 
 }  // namespace davit

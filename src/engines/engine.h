@@ -42,7 +42,8 @@ Engine oci_hook_engine();
 /// A program on the host, by name or by path.
 std::optional<Path> find_on_host(const Settings& settings, const std::string& program);
 
-/// A note if the handler that others inherit from runs an OCI runtime that davit-runtime would not pick.
+/// A note if the handler that others inherit from runs an OCI runtime that davit-runtime would not pick. An
+/// Error if it would find none.
 Strings runtime_mismatch(const Json& inherited, const Settings& settings);
 
 }  // namespace davit

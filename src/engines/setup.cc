@@ -76,6 +76,25 @@ bool is_installed(const Engine& engine, const Settings& settings) {
          (!engine.config.empty() && exists(settings.on_host(engine.config)));
 }
 
+void follow_named_config(Engine& engine, EngineRequest& request, const Settings& settings) {
+  const auto named = request.config;
+  const auto folder = parent_of(named);
+  if (engine.name == "docker" || named.empty()) return;
+  if (contains(Strings{"crio.conf.d", "conf.d", "config-v3.toml.d"}, name_of(folder))) {
+    request.config = under(parent_of(folder), name_of(engine.config));
+    if (!request.drop_in.starts_with('/')) request.drop_in = named;
+    if (name_of(folder) != "config-v3.toml.d") return;
+  } else if (engine.name == "containerd" && named.ends_with(".tmpl")) {
+    request.config = under(folder, "config.toml");
+  } else {
+    return;
+  }
+  engine = rancher_engine(has_substring(named, "rke2") ? "rke2" : "k3s");
+  if (exists(settings.on_host(request.config))) return;
+  throw Error(concat(named, " belongs to ", engine.name, ", which has not yet made ", request.config, " from it"),
+              concat("start the service once, then run: davit setup ", engine.name));
+}
+
 EngineResult configure_engine(const Engine& engine, EngineRequest request, const Settings& settings, bool dry_run) {
   if (request.config.empty()) request.config = engine.config;
   Draft draft(settings, engine.name, engine.syntax, dry_run);

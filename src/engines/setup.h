@@ -20,6 +20,10 @@ Engine engine_named(const std::string& name);
 /// Whether its program or its config is under `settings.host_root`.
 bool is_installed(const Engine& engine, const Settings& settings);
 
+/// Guides give NVIDIA's `--config` a drop-in, or a template of k3s or RKE2. For those, changes the engine and the
+/// request to what is meant.
+void follow_named_config(Engine& engine, EngineRequest& request, const Settings& settings);
+
 EngineResult configure_engine(const Engine& engine, EngineRequest request, const Settings& settings, bool dry_run);
 
 /// Takes back what configure_engine added.

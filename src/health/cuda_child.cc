@@ -4,6 +4,7 @@
 #include "base/process.h"
 #include "host/cuda_abi.h"
 #include "host/nvml.h"
+#include "host/programs.h"
 
 namespace davit {
 

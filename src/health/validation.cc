@@ -9,6 +9,7 @@
 #include "plan/placement.h"
 #include "plan/select.h"
 #include "sharing/mig_trial.h"
+#include "host/programs.h"
 
 namespace davit {
 namespace {
@@ -173,7 +174,7 @@ class Trial {
     env.push_back("CUDA_VISIBLE_DEVICES=" + join(uuids, ","));
     const auto timeout =
         driver_start_timeout(settings_) + std::chrono::seconds(settings_.nvml_timeout_seconds * 3) + longer;
-    Child child({sibling_program("davit-nvml"), "exercise", cuda_.path, test, concat(amount)}, env,
+    Child child({nvml_program(), "exercise", cuda_.path, test, concat(amount)}, env,
                 Child::Stderr::kDiscarded);
     Json step = {{"step", "the start"}, {"from", 0}, {"to", 0}};
     const auto party = [&](const char* key) { return group.at(number_at(step, {key}).value_or(0)); };

@@ -9,7 +9,7 @@
 namespace davit {
 namespace {
 
-constexpr int kFormat = 1;
+constexpr int kFormat = 2;
 
 std::string stamp_of(const Path& path) {
   const auto status = status_of(path);

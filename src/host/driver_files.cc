@@ -70,6 +70,13 @@ Strings aliases_of(const std::string& stem, const std::string& soname) {
   return contains(kLinkable, stem) ? Strings{stem + ".so"} : Strings{};
 }
 
+Path standard_folder_above(const Path& folder) {
+  for (const auto& name : {"/lib/" + triplet(kNativeAbi), Path("/lib64")}) {
+    if (is_within(folder, name) || is_within(folder, "/usr" + name)) return "/usr" + name;
+  }
+  return folder == "/usr/lib" ? folder : "";
+}
+
 class Search {
  public:
   Search(const Settings& settings, const Path& root, const std::string& version)
@@ -120,6 +127,7 @@ class Search {
     }
     folders.insert(folders.end(),
                    {"/usr/lib64", "/lib64", "/usr/lib", "/usr/lib32", "/", "/usr/local/nvidia/lib64",
+                    "/usr/local/glibc/usr/lib", "/usr/local/lib",  // Talos
                     under(kGkeDriver, "lib64"), under(kNixosDriver, "lib"), concat(kNixosDriver, "-32/lib")});
     watch(settings_.linker_cache);
     const auto cache = LinkerCache::parse(root_.read(settings_.linker_cache, LinkerCache::kMaxBytes).value_or(""));
@@ -153,6 +161,7 @@ class Search {
     if ((stem == "libcuda" || stem == "libnvidia-ml") && version && version->size() >= 2 &&
         root_.open_regular(under(folder, name))) {
       add_once(driver_.installed_versions, suffix);
+      if (driver_.library_folder.empty()) driver_.library_folder = standard_folder_above(folder);
     }
   }
 

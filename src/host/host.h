@@ -90,6 +90,9 @@ struct DeviceNode {
   unsigned gid = 0;
   Path by_path_link = {};  ///< for a DRM node, its name in /dev/dri/by-path
 
+  bool is_group_limited() const { return gid != 0 && (mode & 06) != 06; }
+  /// Its mode, with the group's rights given to all.
+  unsigned open_mode() const { return mode | (mode >> 3 & 07); }
   bool operator==(const DeviceNode&) const = default;
 };
 
@@ -133,6 +136,7 @@ struct Driver {
   Strings installed_versions;  ///< of the host's user-space libraries, which an upgrade changes first
   std::optional<std::string> cuda_version;
   Path store;  ///< this version's folder in the driver store; empty if there is none
+  Path library_folder;  ///< the standard folder in which the host has its libraries; empty if they are elsewhere
   std::vector<DriverFile> files;
   std::vector<FixedFile> fixed_files;
   std::vector<Link> fixed_links;

@@ -11,6 +11,6 @@ DAVIT_JSON_STRUCT(RdmaCard, name, place)
 DAVIT_JSON_STRUCT(DriverFile, kind, group, name, source, names, abi, stored)
 DAVIT_JSON_STRUCT(FixedFile, role, path, source)
 DAVIT_JSON_STRUCT(Link, path, target)
-DAVIT_JSON_STRUCT(Driver, version, installed_versions, store, files, fixed_files, fixed_links, warnings)
+DAVIT_JSON_STRUCT(Driver, version, installed_versions, store, library_folder, files, fixed_files, fixed_links, warnings)
 
 }  // namespace davit

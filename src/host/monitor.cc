@@ -9,6 +9,7 @@
 #include "base/process.h"
 #include "host/driver_lock.h"
 #include "host/runtime_pm.h"
+#include "host/programs.h"
 
 namespace davit {
 
@@ -93,7 +94,7 @@ class Monitor::Session {
     if (had_module_ && !has_module()) return tell_by(Clock::now()), End::kDied;
 
     if (Clock::now() >= retry_at_) left_out_.clear();
-    Strings argv = {sibling_program("davit-nvml"), "monitor", nvml_.path, concat(interval_.count())};
+    Strings argv = {nvml_program(), "monitor", nvml_.path, concat(interval_.count())};
     overdue_.clear();
     in_round_.clear();
     for (const auto& gpu : gpus_) {

@@ -1,6 +1,7 @@
 #include "host/nvidia_config.h"
 
 #include "base/process.h"
+#include "base/version.h"
 
 namespace davit {
 namespace {
@@ -31,7 +32,7 @@ constexpr NvidiaKey kNvidiaKeys[] = {
     {"nvidia-container-cli.ldcache", Type::kText, "driver.linker-cache"},
     {"nvidia-container-cli.load-kmods", Type::kSwitch, "host.load-modules"},
     {"nvidia-container-cli.no-pivot", Type::kSwitch, "", kNoLdconfig},
-    {"nvidia-container-cli.no-cgroups", Type::kInvertedSwitch, "container.device-cgroup"},
+    {"nvidia-container-cli.no-cgroups", Type::kInvertedSwitch, "container.require-device-cgroup"},
     {"nvidia-container-cli.user", Type::kText, "", "davit does not change user"},
     {"nvidia-container-cli.ldconfig", Type::kText, "", kNoLdconfig},
     {"nvidia-container-runtime.debug", Type::kText, "runtime.log-file"},
@@ -58,6 +59,48 @@ constexpr NvidiaKey kNvidiaKeys[] = {
     {"features.no-additional-gids-for-device-nodes", Type::kInvertedSwitch, "container.device-groups"},
 };
 
+struct StockLine {
+  std::string_view key;
+  std::string_view value;
+  bool is_commented = false;
+};
+
+constexpr StockLine kStock[] = {
+    {"accept-nvidia-visible-devices-as-volume-mounts", "false", true},
+    {"accept-nvidia-visible-devices-envvar-when-unprivileged", "true", true},
+    {"disable-require", "false"},
+    {"supported-driver-capabilities", R"("compat32,compute,display,graphics,ngx,utility,video")"},
+    {"swarm-resource", R"("DOCKER_RESOURCE_GPU")", true},
+    {"nvidia-container-cli.debug", R"("/var/log/nvidia-container-toolkit.log")", true},
+    {"nvidia-container-cli.environment", "[]"},
+    {"nvidia-container-cli.ldcache", R"("/etc/ld.so.cache")", true},
+    {"nvidia-container-cli.ldconfig", R"("@/sbin/ldconfig")"},
+    {"nvidia-container-cli.load-kmods", "true"},
+    {"nvidia-container-cli.no-cgroups", "false", true},
+    {"nvidia-container-cli.path", R"("/usr/bin/nvidia-container-cli")", true},
+    {"nvidia-container-cli.root", R"("/run/nvidia/driver")", true},
+    {"nvidia-container-cli.user", R"("root:video")", true},
+    {"nvidia-container-runtime.debug", R"("/var/log/nvidia-container-runtime.log")", true},
+    {"nvidia-container-runtime.log-level", R"("info")"},
+    {"nvidia-container-runtime.mode", R"("auto")"},
+    {"nvidia-container-runtime.runtimes", R"(["runc", "crun"])"},
+    {"nvidia-container-runtime.modes.cdi.annotation-prefixes", R"(["cdi.k8s.io/"])"},
+    {"nvidia-container-runtime.modes.cdi.default-kind", R"("nvidia.com/gpu")"},
+    {"nvidia-container-runtime.modes.cdi.spec-dirs", R"(["/etc/cdi", "/var/run/cdi"])"},
+    {"nvidia-container-runtime.modes.csv.mount-spec-path", R"("/etc/nvidia-container-runtime/host-files-for-container.d")"},
+    {"nvidia-container-runtime.modes.legacy.cuda-compat-mode", R"("ldconfig")"},
+    {"nvidia-container-runtime-hook.path", R"("nvidia-container-runtime-hook")"},
+    {"nvidia-container-runtime-hook.skip-mode-detection", "false"},
+    {"nvidia-ctk.path", R"("nvidia-ctk")"},
+};
+
+/// Nobody chose such a value, so it needs no note.
+bool is_stock(const std::string& key, const Json& value) {
+  const auto* line = std::ranges::find(kStock, key, &StockLine::key);
+  return line != std::end(kStock) && !line->is_commented &&
+         (to_text(value) == line->value || value == "@/sbin/ldconfig.real");  // Ubuntu's
+}
+
 }  // namespace
 
 Path nvidia_config_path() {
@@ -75,7 +118,7 @@ void apply_nvidia_setting(const std::string& key, const Json& value, const Path&
     const auto advice = suggest(key, names);
     settings.notes.push_back(concat(origin, " is unknown and has no effect", advice.empty() ? "" : "; ", advice));
   } else if (known->davit_key.empty()) {
-    settings.notes.push_back(concat(origin, " has no effect: ", known->why_unused));
+    if (!is_stock(key, value)) settings.notes.push_back(concat(origin, " has no effect: ", known->why_unused));
   } else if (known->davit_key == "runtime.log-file" && !string_at(value, {}).starts_with('/')) {
     settings.notes.push_back(concat(origin, " has no effect: it is not an absolute path"));
   } else if (known->davit_key == "container.forward-compatibility") {
@@ -94,20 +137,22 @@ Json nvidia_setting_type(std::string_view key) {
   return known->type == Type::kText ? Json("") : known->type == Type::kList ? Json::array() : Json(false);
 }
 
-Json nvidia_config_defaults() {
-  const Settings defaults;
-  Json config;
-  config["disable-require"] = false;
-  config["supported-driver-capabilities"] = "compat32,compute,display,graphics,ngx,utility,video";
-  config["nvidia-container-cli"]["load-kmods"] = defaults.load_modules;
-  auto& runtime = config["nvidia-container-runtime"];
-  runtime["mode"] = defaults.mode;
-  runtime["runtimes"] = defaults.runtimes;
-  runtime["modes"]["cdi"]["annotation-prefixes"] = defaults.annotation_prefixes;
-  runtime["modes"]["cdi"]["default-kind"] = defaults.default_kind;
-  runtime["modes"]["cdi"]["spec-dirs"] = defaults.spec_dirs;
-  runtime["modes"]["csv"]["mount-spec-path"] = defaults.csv_dir;
-  return config;
+std::string stock_nvidia_config() {
+  std::string text;
+  std::string table;
+  for (const auto& [key, value, is_commented] : kStock) {
+    const auto dot = key.rfind('.');
+    if (dot != std::string_view::npos && key.substr(0, dot) != table) {
+      table = key.substr(0, dot);
+      text += concat("\n[", table, "]\n");
+    }
+    text += concat(is_commented ? "#" : "", key.substr(dot + 1), " = ", value, "\n");
+  }
+  return text;
+}
+
+std::string toolkit_version(std::string_view title) {
+  return concat(title, " version ", kToolkitVersion, "\ncommit: davit-", davit_version(), "\n");
 }
 
 }  // namespace davit

@@ -14,7 +14,13 @@ void apply_nvidia_setting(const std::string& key, const Json& value, const Path&
 /// A value of the type that the key takes; null if the toolkit has no such key.
 Json nvidia_setting_type(std::string_view key);
 
-/// The file that `nvidia-ctk config default` prints.
-Json nvidia_config_defaults();
+/// The file that the toolkit installs. Guides edit it by taking the # from a line.
+std::string stock_nvidia_config();
+
+/// The release of the toolkit whose interfaces davit has. Scripts compare it with the one that brought a feature.
+constexpr const char* kToolkitVersion = "1.20.0";
+
+/// What the toolkit's program of that title prints for `--version`.
+std::string toolkit_version(std::string_view title);
 
 }  // namespace davit

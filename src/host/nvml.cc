@@ -7,15 +7,14 @@
 #include "base/process.h"
 #include "host/capabilities.h"
 #include "host/host_json.h"
-#include "host/limit_files.h"
 #include "host/procfs.h"
+#include "host/programs.h"
 
 namespace davit {
 namespace {
 
 using std::chrono::milliseconds;
 
-Path program_folder;
 
 /// The next message. A driver library may print lines of its own, which are passed over.
 std::optional<Json> next_message(Child& child, milliseconds timeout) {
@@ -30,7 +29,7 @@ std::optional<Json> next_message(Child& child, milliseconds timeout) {
 std::string why_silent(Child& child, milliseconds timeout) {
   if (child.timed_out()) return concat("NVML did not answer within ", timeout.count() / 1000, " s");
   const int status = child.finish(milliseconds(500));
-  if (status == 127) return concat(sibling_program("davit-nvml"), " cannot be run");
+  if (status == 127) return concat(nvml_program(), " cannot be run");
   return status > 128 ? concat("NVML crashed with signal ", status - 128) : concat("NVML exited with status ", status);
 }
 
@@ -53,7 +52,7 @@ void ask_about_rest(const NvmlLibrary& nvml, size_t count, std::vector<Gpu>& gpu
   const size_t first = gpus.size();
   std::deque<Child> children;
   for (size_t index = first; index < count; ++index) {
-    children.emplace_back(Strings{sibling_program("davit-nvml"), "inventory", nvml.path, concat(index)},
+    children.emplace_back(Strings{nvml_program(), "inventory", nvml.path, concat(index)},
                           Strings{library_path_variable(nvml.folders)}, Child::Stderr::kDiscarded);
   }
   std::vector<Json> answers(children.size());
@@ -75,17 +74,6 @@ void ask_about_rest(const NvmlLibrary& nvml, size_t count, std::vector<Gpu>& gpu
 }
 
 }  // namespace
-
-Path sibling_program(std::string_view name) {
-  return under(program_folder.empty() ? parent_of(own_program()) : program_folder, name);
-}
-
-void use_programs_in(const Path& folder) { program_folder = folder; }
-
-Path limit_library() {
-  const auto beside = sibling_program(limit::kLibraryName);
-  return exists(beside) ? beside : concat(parent_of(parent_of(beside)), "/lib/davit/", limit::kLibraryName);
-}
 
 std::string library_path_variable(Strings folders) {
   std::erase_if(folders, [](const Path& folder) { return exists(under(folder, "libc.so.6")); });
@@ -122,7 +110,7 @@ std::vector<Json> call_nvml(const NvmlLibrary& nvml, const std::string& command,
   if (words.empty()) return {};
   constexpr const char* kRemedy = "find the cause with: davit doctor";
   if (nvml.path.empty()) throw Error("libnvidia-ml is not installed", kRemedy);
-  Strings argv = {sibling_program("davit-nvml"), command, nvml.path};
+  Strings argv = {nvml_program(), command, nvml.path};
   argv.insert(argv.end(), words.begin(), words.end());
   Child child(argv, {library_path_variable(nvml.folders)}, Child::Stderr::kDiscarded);
   // A change of MIG mode resets the GPU.
@@ -147,7 +135,7 @@ NvmlReport ask_nvml(const NvmlLibrary& nvml) {
     report.failure = "libnvidia-ml is not installed";
     return report;
   }
-  Child child({sibling_program("davit-nvml"), "inventory", nvml.path}, {library_path_variable(nvml.folders)},
+  Child child({nvml_program(), "inventory", nvml.path}, {library_path_variable(nvml.folders)},
               Child::Stderr::kDiscarded);
   const auto system = next_message(child, nvml.start_timeout);
   if (!system || system->contains("error")) {
@@ -174,7 +162,7 @@ NvmlReport ask_nvml(const NvmlLibrary& nvml) {
 }
 
 Strings ask_dxcore(const Path& library, milliseconds timeout) {
-  Child child({sibling_program("davit-nvml"), "wsl-stores", library}, {}, Child::Stderr::kDiscarded);
+  Child child({nvml_program(), "wsl-stores", library}, {}, Child::Stderr::kDiscarded);
   return strings_at(next_message(child, timeout).value_or(Json()), {"stores"});
 }
 

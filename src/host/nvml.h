@@ -48,13 +48,4 @@ NvmlReport ask_nvml(const NvmlLibrary& nvml);
 /// On WSL, the driver store of each display adapter.
 Strings ask_dxcore(const Path& library, std::chrono::milliseconds timeout);
 
-/// One of davit's programs, which are installed side by side.
-Path sibling_program(std::string_view name);
-
-/// libdavit-limit.so: beside the programs on a node that the agent serves, else in their prefix.
-Path limit_library();
-
-/// For the node agent, whose own folder is in its image, where the host cannot see it.
-void use_programs_in(const Path& folder);
-
 }  // namespace davit

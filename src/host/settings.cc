@@ -53,6 +53,7 @@ constexpr Key kKeys[] = {
     {"container.compat-dir", &Settings::compat_dir, true},
     {"container.device-groups", &Settings::device_groups},
     {"container.device-cgroup", &Settings::device_cgroup},
+    {"container.require-device-cgroup", &Settings::require_device_cgroup},
     {"container.probe", &Settings::probe},
     {"cdi.spec-dirs", &Settings::spec_dirs, true},
     {"cdi.default-kind", &Settings::default_kind},
@@ -188,6 +189,14 @@ Settings load_settings(const Path& nvidia_config) {
 const Settings& Settings::checked() const {
   if (fault) throw BadInput(*fault);
   return *this;
+}
+
+Strings Settings::runtime_candidates() const {
+  auto candidates = runtimes;
+  for (const auto& name : runtimes) {
+    if (!has_substring(name, "/")) candidates.push_back("/usr/libexec/crio/" + name);
+  }
+  return candidates;
 }
 
 Log Settings::log() const {

@@ -48,6 +48,7 @@ struct Settings {
   Path compat_dir;
   bool device_groups = true;
   bool device_cgroup = true;
+  bool require_device_cgroup = true;
   bool probe = false;
 
   Strings spec_dirs = {"/etc/cdi", "/var/run/cdi"};
@@ -64,6 +65,9 @@ struct Settings {
 
   Path on_host(std::string_view path) const { return under(host_root, path); }
   Path store() const { return store_dir.empty() ? under(state_dir, "drivers") : store_dir; }
+
+  /// `runtimes`, and after them the same names where CRI-O's packages keep theirs, off the PATH.
+  Strings runtime_candidates() const;
 
   /// The log file, or the caller's own if it may not write that.
   Log log() const;

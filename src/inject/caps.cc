@@ -6,6 +6,8 @@
 #include "base/file.h"
 #include "host/limit_files.h"
 #include "host/processes.h"
+#include "host/programs.h"
+#include "inject/driver_home.h"
 
 namespace davit {
 namespace {
@@ -79,12 +81,13 @@ std::vector<Reservation> read_reservations(const Path& folder) {
   return reservations;
 }
 
-void install_caps(Rootfs& rootfs, const Path& home, const std::vector<Cap>& caps) {
+void install_caps(Rootfs& rootfs, const Path& top_home, const std::vector<Cap>& caps) {
   if (caps.size() > limit::kMaxGpus + 1) {
     throw Error(concat("caps were asked for on more than the limit of ", limit::kMaxGpus, " GPUs"), "use fewer GPUs");
   }
   const auto library = limit_library();
   if (!exists(library)) throw Error(concat("a GPU cap needs ", library, ", which is missing"), "install all of davit");
+  const auto home = rootfs.make_folder(kUsrHome) ? kUsrHome : top_home;
   std::string lines;
   for (const auto& cap : caps) {
     lines += concat(cap.gpu, " ", cap.memory_bytes, " ", cap.compute_percent, "\n");

@@ -7,7 +7,7 @@ namespace davit {
 
 /// Preloads libdavit-limit.so into every process of the container, by mounts alone, so that a committed image keeps no
 /// cap. If that cannot be done the container must not start.
-void install_caps(Rootfs& rootfs, const Path& home, const std::vector<Cap>& caps);
+void install_caps(Rootfs& rootfs, const Path& top_home, const std::vector<Cap>& caps);
 
 /// An MPS client's /etc/ld.so.preload is a mount that names davit's library alone. This puts the image's entries back.
 void restore_preload_under_mps(Rootfs& rootfs);

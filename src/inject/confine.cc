@@ -22,7 +22,7 @@ constexpr uint32_t kAllowedCalls[] = {
     SYS_openat, SYS_openat2, SYS_close, SYS_read, SYS_pread64, SYS_write, SYS_writev, SYS_lseek, SYS_getdents64,
     SYS_fstat, SYS_newfstatat, SYS_statx, SYS_fstatfs, SYS_statfs, SYS_readlinkat, SYS_faccessat, SYS_faccessat2,
     SYS_linkat, SYS_symlinkat, SYS_unlinkat, SYS_mkdirat, SYS_renameat, SYS_renameat2, SYS_fchmod, SYS_fchmodat, SYS_fchown,
-    SYS_fchownat, SYS_umask, SYS_flock, SYS_fcntl, SYS_fsync, SYS_getcwd, SYS_mount, SYS_umount2,
+    SYS_fchownat, SYS_umask, SYS_flock, SYS_fcntl, SYS_fsync, SYS_getcwd, SYS_mount, SYS_move_mount, SYS_umount2,
     SYS_brk, SYS_mmap, SYS_munmap, SYS_mremap, SYS_mprotect, SYS_madvise, SYS_futex, SYS_getrandom,
     SYS_getpid, SYS_gettid, SYS_getuid, SYS_geteuid, SYS_clock_gettime, SYS_gettimeofday, SYS_clock_nanosleep,
     SYS_rt_sigprocmask, SYS_rt_sigreturn, SYS_restart_syscall, SYS_exit, SYS_exit_group,

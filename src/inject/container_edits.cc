@@ -2,6 +2,7 @@
 
 #include "host/nvml.h"
 #include "inject/hook.h"
+#include "host/programs.h"
 
 namespace davit {
 
@@ -9,14 +10,13 @@ Json device_edits(const std::vector<DeviceNode>& devices, GroupAccess access) {
   auto edits = Json::object();
   std::vector<unsigned> groups;
   for (const auto& device : devices) {
-    const bool through_group = device.gid != 0 && (device.mode & 06) != 06;
+    const bool through_group = device.is_group_limited();
     Json node = {{"path", device.path}};
     if (device.host_path != device.path) node["hostPath"] = device.host_path;
     node["type"] = "c";
     node["major"] = device.major;
     node["minor"] = device.minor;
-    node["fileMode"] =
-        through_group && access == GroupAccess::kOpenNode ? device.mode | (device.mode >> 3 & 07) : device.mode;
+    node["fileMode"] = through_group && access != GroupAccess::kNone ? device.open_mode() : device.mode;
     node["permissions"] = "rwm";
     if (through_group && access != GroupAccess::kOpenNode) node["gid"] = device.gid;
     if (through_group && access == GroupAccess::kJoinGroup) add_once(groups, device.gid);
@@ -34,15 +34,18 @@ Json container_edits(const Edits& edits, GroupAccess access, const Settings& set
     const Strings options = {"ro", "nosuid", "nodev", "bind"};
     result["mounts"].push_back({{"hostPath", mount.source}, {"containerPath", mount.path}, {"options", options}});
   }
-  auto arguments = hook_arguments(edits.root);
-  arguments.insert(arguments.begin(), {"davit-runtime", kHookCommand});
-  if (const auto log = settings.log().file; !log.empty()) arguments.push_back("--log=" + log);
-  // With no environment of its own, runc would hand the hook the image's.
-  result["hooks"].push_back(
-      {{"hookName", "createContainer"},
-       {"path", settings.hook_path.empty() ? sibling_program("davit-runtime") : settings.hook_path},
-       {"args", arguments},
-       {"env", Strings{"LC_ALL=C"}}});
+  const auto add_hook = [&](const char* stage, const char* command, const Strings& flags) {
+    auto arguments = Strings{"davit-runtime", command} + flags;
+    if (const auto log = settings.log().file; !log.empty()) arguments.push_back("--log=" + log);
+    // With no environment of its own, runc would hand the hook the image's.
+    result["hooks"].push_back({{"hookName", stage},
+                               {"path", settings.hook_path.empty() ? hook_program() : settings.hook_path},
+                               {"args", arguments},
+                               {"env", Strings{"LC_ALL=C"}}});
+  };
+  add_hook("createContainer", kHookCommand, hook_arguments(edits.root));
+  if (access != GroupAccess::kNone && !edits.group_limited.empty())
+    add_hook("createRuntime", kOpenNodesCommand, node_arguments(edits.group_limited));
   return result;
 }
 

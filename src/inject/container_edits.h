@@ -10,7 +10,7 @@ namespace davit {
 
 /// How a container's users get at a node that is not open to all.
 enum class GroupAccess {
-  kJoinGroup,  ///< needs CDI 0.7.0
+  kJoinGroup,  ///< as kOpenNode, and its first process joins the group; needs CDI 0.7.0
   kOpenNode,   ///< the container's copy of the node is open to all
   kNone,
 };

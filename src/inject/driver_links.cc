@@ -5,6 +5,7 @@
 #include "base/file.h"
 #include "inject/image_compat.h"
 #include "inject/loader.h"
+#include "inject/driver_home.h"
 
 namespace davit {
 namespace {
@@ -19,28 +20,30 @@ struct PlannedLink {
 
 class DriverLinker {
  public:
-  DriverLinker(Rootfs& rootfs, const RootEdits& edits, const std::vector<int>& brands)
+  DriverLinker(Rootfs& rootfs, const RootEdits& edits, const DriverUser& user)
       : rootfs_(rootfs),
         root_(rootfs.root()),
         edits_(edits),
-        host_{edits.driver_version, edits.cuda_version, brands},
+        user_(user),
+        host_{edits.driver_version, edits.cuda_version, user.brands},
         loader_(rootfs),
         home_folder_(loader_.standard_folder(kNativeAbi)) {}
 
-  void run(const Strings& library_path) {
+  void run() {
     const auto old_folders = loader_.preferred_folders(kConfName);
     choose_preferred_folders();
     loader_.prefer_folders(kConfName, preferred_);
     // Listed before the links are made, so that only the image's own files show.
     const auto indexed = loader_.list_folders();
     plan_links();
+    plan_second_places(indexed);
     const auto earlier = replace_link_list();
     for (const auto& [path, link] : links_) {
       if (rootfs_.link(path, link.target, link.source)) linked_.insert(path);
     }
     for (const auto& folder : indexed) hide_stale_libraries(folder.path, folder.entries);
     std::set<Path> visited;
-    for (const auto& folder : library_path) {
+    for (const auto& folder : user_.library_path) {
       const auto is_listed = std::ranges::find(indexed, folder, &Loader::Folder::path) != indexed.end();
       if (!is_listed && visited.size() < 256 && visited.insert(folder).second)
         hide_stale_libraries(folder, root_.list(folder));
@@ -50,7 +53,7 @@ class DriverLinker {
     std::set<std::pair<std::string_view, int32_t>> provided;
     for (const auto& entry : first_) provided.emplace(library_stem(entry.name), entry.flags);
     const auto is_stale = [&](const LinkerCache::Entry& entry) {
-      return provided.contains({library_stem(entry.name), entry.flags}) || is_within(entry.path, edits_.home) ||
+      return provided.contains({library_stem(entry.name), entry.flags}) || is_within(entry.path, edits_.home) || is_within(entry.path, kUsrHome) ||
              (!earlier.empty() && earlier.contains(name_of(entry.path))) ||
              (!old_folders.empty() && contains(old_folders, parent_of(entry.path)));
     };
@@ -102,6 +105,34 @@ class DriverLinker {
       const bool absent_device =
           is_within(link.path, "/dev") && !root_.find(normalized(under(parent_of(link.path), link.target)));
       if (!absent_device) links_[link.path] = {link.target};
+    }
+  }
+
+  /// Images hard-code the paths at which NVIDIA's toolkit or the host has a file.
+  void plan_second_places(const std::vector<Loader::Folder>& indexed) {
+    // An image with a loader of its own, as Nix's, says nothing of its conventions.
+    Strings folders = {edits_.host_folder};
+    if (!loader_.has_standard_libc()) folders = folders + Strings{"/usr/lib64", "/usr/lib/" + triplet(kNativeAbi)};
+    std::erase_if(folders, [&](const Path& folder) { return folder.empty() || loader_.is_standard(folder); });
+    for (const auto& library : edits_.libraries) {
+      for (const auto& name : library.abi == kNativeAbi ? library.names : Strings()) {
+        for (const auto& folder : name.starts_with('/') ? Strings() : folders)
+          links_.try_emplace(under(folder, name), PlannedLink{library.path, library.source});
+      }
+    }
+
+    // Vulkan's loader lists a GPU once for each manifest that it finds, unless it is told which to read.
+    const auto has_vulkan = [](const Loader::Folder& folder) {
+      return std::ranges::find(folder.entries, "libvulkan.so.1", &Fd::Entry::name) != folder.entries.end();
+    };
+    for (const auto& file : edits_.files) {
+      if (!file.names[0].starts_with("/etc/vulkan/icd.d/nvidia_icd")) continue;
+      const auto twin = under("/usr/share/vulkan/icd.d", name_of(file.names[0]));
+      if (user_.names_vulkan_driver || std::ranges::none_of(indexed, has_vulkan)) {
+        links_[twin] = {file.path, file.source};
+      } else if (root_.resolve(twin) == file.path) {
+        rootfs_.remove(twin, S_IFLNK);
+      }
     }
   }
 
@@ -177,6 +208,7 @@ class DriverLinker {
   Rootfs& rootfs_;
   const Root& root_;
   const RootEdits& edits_;
+  const DriverUser& user_;
   CompatHost host_;
   Loader loader_;
   Path home_folder_;
@@ -188,8 +220,8 @@ class DriverLinker {
 
 }  // namespace
 
-void link_driver(Rootfs& rootfs, const RootEdits& edits, const std::vector<int>& brands, const Strings& library_path) {
-  DriverLinker(rootfs, edits, brands).run(library_path);
+void link_driver(Rootfs& rootfs, const RootEdits& edits, const DriverUser& user) {
+  DriverLinker(rootfs, edits, user).run();
 }
 
 }  // namespace davit

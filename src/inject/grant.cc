@@ -70,6 +70,7 @@ Edits plan_for_start(Request request, const Path& root, const std::string& reaso
     edits = plan_with(Freshness::kRecent);
   }
   prepare_devices(edits.devices, settings);
+  if (!settings.device_groups) edits.group_limited.clear();
   log.info(concat("granted ", edits.granted.empty() ? "the driver with no GPU" : "GPU " + join(edits.granted, ", "),
                   ", named by ", request.source, ": ", reason));
   for (const auto& note : edits.notes) log.info(note);

@@ -12,6 +12,7 @@
 #include "inject/oci_spec.h"
 #include "inject/runtime_call.h"
 #include "inject/staleness.h"
+#include "inject/driver_home.h"
 
 namespace davit {
 namespace {
@@ -28,6 +29,7 @@ constexpr TextFlag kTextFlags[] = {
     {"module", &RootEdits::module_version, "the kernel module version that must be loaded"},
     {"driver", &RootEdits::driver_version, "the host's driver version"},
     {"cuda", &RootEdits::cuda_version, "the CUDA version that it supports"},
+    {"host-folder", &RootEdits::host_folder, "where the host has the driver's libraries"},
     {"compat-dir", &RootEdits::compat_dir, "where the image may have a forward-compatibility driver"},
 };
 
@@ -42,6 +44,23 @@ PlacedFile decode(const std::string& text, Abi abi) {
 }
 
 }  // namespace
+
+Strings node_arguments(const std::vector<DeviceNode>& nodes) {
+  Strings words;
+  for (const auto& node : nodes) words.push_back(concat("--node=", node.major, ",", node.minor, ",", node.mode, ",", node.path));
+  return words;
+}
+
+std::vector<DeviceNode> read_node_arguments(const Arguments& arguments) {
+  std::vector<DeviceNode> nodes;
+  for (const auto& text : arguments.values("node")) {
+    const auto fields = split(text, ",");
+    if (fields.size() != 4) throw BadInput(concat(quote(text), " is not MAJOR,MINOR,MODE,PATH"), "run: davit refresh");
+    const auto number = [&](size_t field) { return parse_number<unsigned>(fields[field]).value_or(0); };
+    nodes.push_back({.owner = {}, .path = fields[3], .host_path = fields[3], .major = number(0), .minor = number(1), .mode = number(2)});
+  }
+  return nodes;
+}
 
 Strings hook_arguments(const RootEdits& edits) {
   Strings words;
@@ -80,6 +99,7 @@ std::vector<Flag> hook_flags() {
       {"service", "PATH::rw::SOURCE", "a socket or folder to mount if it exists"},
       {"link", "TARGET::PATH", "a link to make"},
       {"folder", "DIR", "a folder of mounted libraries to add to the linker cache"},
+      {"config", "FILE", "the container's spec, if it is not the bundle's config.json"},
       {"log", "FILE", "the log file"}};
   for (const auto& flag : kTextFlags) flags.push_back({flag.name, "TEXT", flag.help});
   return flags;
@@ -138,7 +158,8 @@ void prepare_root(Rootfs& rootfs, const RootEdits& edits, const Occupant& occupa
     bus_ids.push_back(gpu.pci_bus_id);
   }
   for (const auto& service : edits.services) rootfs.mount(service.source, service.path, Bind::kService);
-  link_driver(rootfs, edits, brands, occupant.library_path);
+  const auto names_vulkan_driver = occupant.env.contains("VK_DRIVER_FILES") || occupant.env.contains("VK_ICD_FILENAMES");
+  link_driver(rootfs, move_driver_under_usr(rootfs, edits), {brands, occupant.library_path, names_vulkan_driver});
   restore_preload_under_mps(rootfs);
   if (!edits.caps.empty()) {
     install_caps(rootfs, edits.home, edits.caps);
@@ -168,7 +189,7 @@ const Fd& leave_working_directory() {
   return kLeft;
 }
 
-HookTarget read_hook_target(const Path& state_file) {
+HookTarget read_hook_target(const Path& state_file, Path config) {
   const auto text = state_file.empty() || state_file == "-"
                         ? Fd(::dup(STDIN_FILENO)).read_all(4 * kMiB, "standard input")
                         : read_file(state_file).value_or("");
@@ -178,7 +199,7 @@ HookTarget read_hook_target(const Path& state_file) {
   const auto bundle = string_at(state, {state.contains("bundle") ? "bundle" : "bundlePath"});
 
   // In some user namespaces the bundle is out of reach. Then crun names the root, and runc has entered it.
-  const auto config = under(bundle, "config.json");
+  if (config.empty()) config = under(bundle, "config.json");
   if (!bundle.empty() && ::access(config.c_str(), R_OK) == 0) target.config = read_oci_spec(config);
   target.root = string_at(target.config, {"root", "path"});
   if (target.root.empty()) target.root = string_at(state, {"root"});
@@ -194,21 +215,27 @@ HookTarget read_hook_target(const Path& state_file) {
   return target;
 }
 
-std::optional<HookTarget> hook_target_of_runtime(int pid) {
-  const Fd& start = leave_working_directory();
+std::optional<HookTarget> bundle_of_runtime(int pid) {
   Strings words;
   for (auto rest = read_value(concat("/proc/", pid, "/cmdline")); !rest.empty();)
     std::tie(words.emplace_back(), rest) = cut(rest, {"\0", 1});
-  if (words.empty() || !start) return std::nullopt;
+  if (words.empty()) return std::nullopt;
   const auto call = parse_runtime_call({words.begin() + 1, words.end()});
   // runc has changed to the bundle.
   const auto bundle =
       call.bundle.starts_with('/') ? call.bundle : read_link(concat("/proc/", pid, "/cwd")).value_or("");
   const auto config = under(bundle, "config.json");
-  if (!call.makes_container() || bundle.empty() || ::access(config.c_str(), R_OK) != 0) return std::nullopt;
+  if (!call.makes_container() || !call.config.empty() || bundle.empty() || ::access(config.c_str(), R_OK) != 0) return std::nullopt;
   HookTarget target{call.container, 0, {}, read_oci_spec(config)};
   target.root = root_of(target.config, bundle);
-  const auto root = status_of(target.root);
+  return target;
+}
+
+std::optional<HookTarget> hook_target_of_runtime(int pid) {
+  const Fd& start = leave_working_directory();
+  auto target = start ? bundle_of_runtime(pid) : std::nullopt;
+  if (!target) return std::nullopt;
+  const auto root = status_of(target->root);
   const auto here = start.status();
   if (!root || root->st_dev != here.st_dev || root->st_ino != here.st_ino) return std::nullopt;
   return target;

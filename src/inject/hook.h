@@ -11,6 +11,11 @@ namespace davit {
 /// fixed.
 constexpr const char* kHookCommand = "prepare-root";
 
+/// The same for the hook that opens group-limited nodes in a user namespace, where the first one may not make nodes.
+constexpr const char* kOpenNodesCommand = "open-nodes";
+Strings node_arguments(const std::vector<DeviceNode>& nodes);
+std::vector<DeviceNode> read_node_arguments(const Arguments& arguments);
+
 /// The hook takes all that it needs from its arguments, as it may be unable to read anything of davit's.
 Strings hook_arguments(const RootEdits& edits);
 std::vector<Flag> hook_flags();
@@ -41,8 +46,12 @@ Occupant occupant_of(const HookTarget& target, int pid);
 /// It may be the image. Returns the one that was first left, as the caller may be unable to walk the path to it.
 const Fd& leave_working_directory();
 
-/// From the OCI state in `state_file`, or on standard input. Leaves the working directory.
-HookTarget read_hook_target(const Path& state_file = {});
+/// From the OCI state in `state_file`, or on standard input. `config` replaces the bundle's config.json. Leaves the
+/// working directory.
+HookTarget read_hook_target(const Path& state_file = {}, Path config = {});
+
+/// What the command line of the runtime `pid` says of the container that it is making.
+std::optional<HookTarget> bundle_of_runtime(int pid);
 
 /// The same from the command line of the runtime `pid`, as runc is some 10 ms late in writing the state. Nothing unless
 /// the hook was started in the root of the bundle that it names.

@@ -9,6 +9,8 @@
 #include "inject/confine.h"
 #include "inject/device_cgroup.h"
 #include "inject/hook.h"
+#include "inject/open_nodes.h"
+#include "plan/request.h"
 
 namespace davit {
 namespace {
@@ -40,7 +42,13 @@ void enter_namespaces(int pid) {
 }  // namespace
 
 void inject_live(const Edits& edits, const LiveContainer& container, const Log& log) {
-  if (container.edit_cgroup) allow_devices(container.pid, edits.devices, log);
+  try {
+    if (container.cgroup != LiveContainer::Cgroup::kLeave) allow_devices(container.pid, edits.devices, log);
+  } catch (const Error& error) {
+    if (container.cgroup == LiveContainer::Cgroup::kEdit) throw;
+    log.info(concat("the device cgroup is left as it is, which no-cgroups allows: ", error.what()));
+  }
+  const Fd copies = container.mount_devices ? make_open_copies(edits.group_limited, log) : Fd();
   enter_namespaces(container.pid);
   confine_to_editing();
   Rootfs rootfs(container.root, edits.root.home, log);
@@ -55,7 +63,18 @@ void inject_live(const Edits& edits, const LiveContainer& container, const Log& 
   for (const auto& device : edits.devices) {
     if (container.mount_devices) must_mount(device.host_path, device.path, Bind::kDevice);
   }
+  rootfs.cover_devices(copies, edits.group_limited);
   prepare_root(rootfs, edits.root, container.occupant);
+}
+
+void open_nodes_live(const std::vector<DeviceNode>& nodes, int pid, const Path& root, const Log& log) {
+  const Fd copies = make_open_copies(nodes, log);
+  if (!copies) return;
+  enter_namespaces(pid);
+  confine_to_editing();
+  Rootfs rootfs(root, kHome, log);
+  rootfs.cover_devices(copies, nodes);
+  rootfs.finish();
 }
 
 }  // namespace davit

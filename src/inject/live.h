@@ -9,7 +9,7 @@ namespace davit {
 struct LiveContainer {
   int pid;
   Path root;
-  bool edit_cgroup;
+  enum class Cgroup { kEdit, kTry, kLeave } cgroup;
   bool mount_devices;
   Occupant occupant = {};
 };
@@ -17,5 +17,9 @@ struct LiveContainer {
 /// Makes the edits that a runtime would have made from the spec, and then the hook's. The calling process ends up in
 /// the container's namespaces.
 void inject_live(const Edits& edits, const LiveContainer& container, const Log& log);
+
+/// Gives a container whose runtime mounted the host's own `nodes` copies that all its users can open. The calling
+/// process ends up in the container's namespaces.
+void open_nodes_live(const std::vector<DeviceNode>& nodes, int pid, const Path& root, const Log& log);
 
 }  // namespace davit

@@ -116,6 +116,11 @@ bool Loader::is_standard(const Path& folder) const {
   return root_.resolve(folder).value_or(folder) == root_.resolve(standard).value_or(standard);
 }
 
+bool Loader::has_standard_libc() const {
+  const auto has_libc = [&](const Path& folder) { return static_cast<bool>(root_.find(folder + "/libc.so.6")); };
+  return is_musl_ || std::ranges::any_of(standard_folders(), has_libc);
+}
+
 void Loader::update_cache(const Update& update, const std::vector<Folder>& folders) {
   const auto bytes = root_.read(kCache, LinkerCache::kMaxBytes);
   auto old = bytes ? LinkerCache::parse(*bytes) : std::nullopt;

@@ -30,6 +30,7 @@ class Loader {
   std::vector<LinkerCache::Entry> scan_mounted(const Path& folder);
 
   bool is_standard(const Path& folder) const;
+  bool has_standard_libc() const;
 
   struct Update {
     /// These win over all that the image has.

@@ -19,7 +19,7 @@ bool is_engine_hook(const Json& hook) {
 
 bool is_own_hook(const Json& hook) {
   const auto& arguments = at(hook, {"args"});
-  return arguments.is_array() && arguments.size() > 1 && arguments[1] == kHookCommand;
+  return arguments.is_array() && arguments.size() > 1 && (arguments[1] == kHookCommand || arguments[1] == kOpenNodesCommand);
 }
 
 /// False if it is damaged.
@@ -50,12 +50,6 @@ void erase_at(Json& spec, const char* pointer, const Predicate& matches) {
 
 void append_once(Json& list, const Json& item) {
   if (!contains(list, item)) list.push_back(item);
-}
-
-bool has_user_namespace(const Json& spec) {
-  const auto& namespaces = at(spec, {"linux", "namespaces"});
-  return std::any_of(namespaces.begin(), namespaces.end(),
-                     [](const Json& item) { return at(item, {"type"}) == "user"; });
 }
 
 const Json* mount_at(const Json& spec, const Path& path) {
@@ -216,6 +210,12 @@ Path root_of(const Json& spec, const Path& bundle) {
   return named.starts_with('/') ? named : under(bundle, named);
 }
 
+bool has_user_namespace(const Json& spec) {
+  const auto& namespaces = at(spec, {"linux", "namespaces"});
+  return std::any_of(namespaces.begin(), namespaces.end(),
+                     [](const Json& item) { return at(item, {"type"}) == "user"; });
+}
+
 Container describe_container(const Json& spec) {
   Container container;
   for (const auto& assignment : strings_at(spec, {"process", "env"})) {
@@ -228,7 +228,8 @@ Container describe_container(const Json& spec) {
     if (at(mount, {"source"}) == "/dev/null")
       container.null_mounts.push_back(normalized(string_at(mount, {"destination"})));
   }
-  container.privileged = contains(strings_at(spec, {"process", "capabilities", "bounding"}), "CAP_SYS_ADMIN");
+  // In a user namespace, as with `hostUsers: false`, a capability gives no power over the host.
+  container.privileged = contains(strings_at(spec, {"process", "capabilities", "bounding"}), "CAP_SYS_ADMIN") && !has_user_namespace(spec);
   const auto& prestart = at(spec, {"hooks", "prestart"});
   container.engine_request =
       std::any_of(prestart.begin(), prestart.end(), is_engine_hook) || at(record_in(spec), {"engine"}) == true;
@@ -287,10 +288,16 @@ bool remove_own_edits(Json& spec) {
   for (const auto* list : kLists) {
     erase_at(spec, list, [&](const Json& item) { return contains(at(record, {list}), identity_of(item)); });
   }
-  erase_at(spec, "/hooks/createContainer", is_own_hook);
+  for (const auto* stage : {"/hooks/createContainer", "/hooks/createRuntime"}) erase_at(spec, stage, is_own_hook);
   return true;
 }
 
 void remove_engine_hook(Json& spec) { erase_at(spec, "/hooks/prestart", is_engine_hook); }
+
+void add_engine_hook(Json& spec, const Path& program) {
+  const auto& prestart = at(spec, {"hooks", "prestart"});
+  if (std::any_of(prestart.begin(), prestart.end(), is_engine_hook)) return;
+  spec["hooks"]["prestart"].push_back({{"path", program}, {"args", {name_of(program), "prestart"}}, {"env", Strings{"LC_ALL=C"}}});
+}
 
 }  // namespace davit

@@ -14,6 +14,8 @@ Json read_oci_spec(const Path& path);
 /// The root filesystem that the spec of `bundle` names.
 Path root_of(const Json& spec, const Path& bundle);
 
+bool has_user_namespace(const Json& spec);
+
 Container describe_container(const Json& spec);
 
 /// The folders of the container's LD_LIBRARY_PATH.
@@ -31,5 +33,8 @@ bool remove_own_edits(Json& spec);
 
 /// Removes the prestart hook by which Docker asks for GPUs.
 void remove_engine_hook(Json& spec);
+
+/// Adds that hook, unless the spec has it.
+void add_engine_hook(Json& spec, const Path& program);
 
 }  // namespace davit

@@ -12,6 +12,7 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "plan/request.h"
+#include "inject/open_nodes.h"
 
 namespace davit {
 namespace {
@@ -231,22 +232,48 @@ void Rootfs::remove(const Path& path, mode_t type) {
     ::unlinkat(folder.get(), name_of(path).c_str(), 0);
 }
 
+bool Rootfs::is_in_own_dev(const Fd& folder) {
+  const int id = mount_id(folder);
+  const auto host = status_of("/dev");
+  return is_dev_mount(id) && filesystem_of(folder) == TMPFS_MAGIC && mount_entry(id).type == "tmpfs" &&
+         !mount_entry(id).shared && !(host && host->st_dev == folder.status().st_dev);
+}
+
 void Rootfs::remove_device(const Path& path) {
   const Fd folder = root_.find_folder(parent_of(path));
   const auto name = name_of(path);
   if (!folder || type_at(folder, name) != S_IFCHR) return;
-  const int id = mount_id(folder);
-  const auto host = status_of("/dev");
-  errno = 0;
-  if (!is_dev_mount(id) || filesystem_of(folder) != TMPFS_MAGIC || mount_entry(id).type != "tmpfs" ||
-      mount_entry(id).shared || (host && host->st_dev == folder.status().st_dev)) {
+  if (!is_in_own_dev(folder)) {
+    errno = 0;
     skip(path, "it is in a /dev that is not the container's own");
     return;
   }
-  // In a user namespace the node is a mount of the host's.
-  if (const Fd node = folder.open_at(name, O_PATH | O_NOFOLLOW); node && mount_id(node) != id)
-    ::umount2(node.proc_path().c_str(), MNT_DETACH);
+  // In a user namespace the node is a mount of the host's, and an open copy may lie over that.
+  for (int layer = 0; layer < 2; ++layer) {
+    if (const Fd node = folder.open_at(name, O_PATH | O_NOFOLLOW); node && mount_id(node) != mount_id(folder))
+      ::umount2(node.proc_path().c_str(), MNT_DETACH);
+  }
   if (::unlinkat(folder.get(), name.c_str(), 0) != 0) throw os_error("remove the container's", path);
+}
+
+void Rootfs::cover_devices(const Fd& copies, const std::vector<DeviceNode>& nodes) {
+  const Fd dev = copies ? root_.fd().open_at("dev", O_PATH | O_NOFOLLOW) : Fd();
+  // Only what is mounted somewhere can be the source of a mount.
+  if (!dev || !is_in_own_dev(dev) || ::mkdirat(dev.get(), temporary_name(), 0700) != 0) return;
+  if (::move_mount(copies.get(), "", dev.get(), temporary_name(), MOVE_MOUNT_F_EMPTY_PATH) == 0) {
+    for (const auto& node : nodes) {
+      const Fd folder = root_.find_folder(parent_of(node.path));
+      const auto open = [&] { return folder.open_at(name_of(node.path), O_PATH | O_NOFOLLOW); };
+      const Fd target = folder && is_in_own_dev(folder) ? open() : Fd();
+      const Fd copy = copies.open_at(copy_name(node), O_PATH);
+      if (target && target.status().st_rdev == copy.status().st_rdev && !mount_entry(mount_id(target)).shared &&
+          target.status().st_mode != copy.status().st_mode && S_ISCHR(target.status().st_mode)) {
+        bind_mount(copy, target, Bind::kDevice, node.path, open);
+      }
+    }
+    ::umount2(copies.proc_path().c_str(), MNT_DETACH);
+  }
+  ::unlinkat(dev.get(), temporary_name(), AT_REMOVEDIR);
 }
 
 bool Rootfs::uncover(const Path& path) {

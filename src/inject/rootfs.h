@@ -6,6 +6,7 @@
 #include "base/log.h"
 #include "base/root.h"
 #include "inject/mounts.h"
+#include "host/host.h"
 
 namespace davit {
 
@@ -26,6 +27,9 @@ class Rootfs {
   /// else replaced.
   bool link(const Path& path, const Path& target, const Path& source = {});
 
+  /// Makes a folder and those above it, and returns whether it can be edited.
+  bool make_folder(const Path& path) { return editable_folder(path, Reach::kRoot) != nullptr; }
+
   bool write(const Path& path, std::string_view content);
 
   /// Removes `path` if it is of that type (S_IFLNK, S_IFREG) and on the root's own mount.
@@ -33,6 +37,9 @@ class Rootfs {
 
   /// Removes a device node from the container's own /dev. A /dev that is the host's is left alone.
   void remove_device(const Path& path);
+
+  /// Mounts each of `copies`, which `make_open_copies` made of `nodes`, over that node in the container's own /dev.
+  void cover_devices(const Fd& copies, const std::vector<DeviceNode>& nodes);
 
   /// Takes away the mount of a single file at `path`, so that what the image has there shows again.
   bool uncover(const Path& path);
@@ -72,6 +79,7 @@ class Rootfs {
   const Fd* editable_folder(const Path& path, Reach reach, int links = 0);
   bool make_editable(Fd& folder, const Path& path, Reach reach);
   bool is_dev_mount(int id) const;
+  bool is_in_own_dev(const Fd& folder);
   bool unlock_root();
   bool add_overlay(const Fd& folder, const Path& path);
   bool cover_with(const Path& path, const Fd& source);

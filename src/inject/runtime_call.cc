@@ -8,6 +8,11 @@ constexpr std::string_view kFlagsWithValue[] = {
     "root",           "log",      "log-format",   "log-level",    "criu",   "rootless", "cgroup-manager", "bundle", "b",
     "console-socket", "pid-file", "pidfd-socket", "preserve-fds", "config", "f"};
 
+/// The commands of runc, crun and runsc. Before one of these, any other word is the value of a flag.
+constexpr std::string_view kCommands[] = {
+    "checkpoint", "create", "delete", "events", "exec", "features", "help", "kill", "list", "pause",
+    "ps", "restore", "resume", "run", "spec", "start", "state", "update", "wait", "do", "debug", "mounts"};
+
 /// crun also takes `file:PATH`, and names of logs that are no file.
 Path log_file_in(const std::string& destination) {
   const auto [kind, rest] = cut(destination, ":");
@@ -22,14 +27,17 @@ RuntimeCall parse_runtime_call(const Strings& words) {
   for (size_t i = 0; i < words.size(); ++i) {
     const auto& word = words[i];
     if (!word.starts_with('-')) {
+      const bool follows_flag = i > 0 && words[i - 1].starts_with('-') && !has_substring(words[i - 1], "=");
+      if (call.command.empty() && follows_flag && !contains(kCommands, word)) continue;
       (call.command.empty() ? call.command : call.container) = word;
-      if (call.command != "create" && call.command != "run") break;
+      if (!call.takes_bundle()) break;
       continue;
     }
     auto [name, value] = cut(word.substr(word.starts_with("--") ? 2 : 1), "=");
     if (!has_substring(word, "=") && contains(kFlagsWithValue, name) && i + 1 < words.size()) value = words[++i];
     if (name == "bundle" || name == "b") call.bundle = value;
     if (word.starts_with("-b") && name != "b" && name != "bundle") call.bundle = word.substr(2);
+    if ((name == "config" || name == "f") && call.takes_bundle() && value != "config.json") call.config = value;
     if (name == "log") call.log_file = log_file_in(value);
     if (name == "log-format") call.json_log = value == "json";
   }

@@ -9,11 +9,13 @@ namespace davit {
 struct RuntimeCall {
   std::string command;
   Path bundle = ".";
+  Path config;  ///< the file that crun is to read in place of the bundle's config.json
   std::string container;
   Path log_file;
   bool json_log = false;
 
-  bool makes_container() const { return (command == "create" || command == "run") && !container.empty(); }
+  bool makes_container() const { return takes_bundle() && !container.empty(); }
+  bool takes_bundle() const { return command == "create" || command == "run" || command == "restore"; }
 };
 
 /// `words` are runc's arguments, after the program's name.

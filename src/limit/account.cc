@@ -157,7 +157,7 @@ const Account* account_of(const char* uuid) {
     std::snprintf(account.uuid, sizeof account.uuid, "%.36s", uuid);
     return &account;
   }
-  std::fprintf(stderr, "davit: GPU memory is refused, as %s is damaged or has its limit of %u processes and %u GPUs\n",
+  std::fprintf(stderr, "davit: GPU memory is refused, as %s is read-only, damaged or has its limit of %u processes and %u GPUs\n",
                ledger_path, kMaxProcesses, kMaxGpus);
   return &(refusing = {std::max<uint64_t>(cap->memory, 1), 0, nullptr, 0, {}});
 }
@@ -192,7 +192,7 @@ void read_caps() {
   if (caps_state != Caps::kUnread) return;
   cap_count = 0;
   auto state = Caps::kOfMemory;
-  for (const char* home : {"/.davit", "/dev/.davit"}) {
+  for (const char* home : {"/usr/lib/davit-driver", "/.davit", "/dev/.davit"}) {
     char line[128];
     std::snprintf(line, sizeof line, "%s/%s/caps", home, kFolder);
     std::FILE* file = std::fopen(line, "re");

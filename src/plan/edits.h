@@ -63,6 +63,7 @@ struct RootEdits {
   std::vector<Link> links;
   /// Daemons come and go while a CDI spec lasts, so the hook mounts those of these that exist at the start.
   std::vector<Mount> services;
+  Path host_folder;         ///< where the host has the libraries, which some images name
   Strings library_folders;  ///< that hold mounted libraries at their own paths
 
   std::vector<Cap> caps;  ///< those that the agent has reserved; they replace any that the environment asks for
@@ -86,11 +87,13 @@ struct RootEdits {
 /// All that one container needs from the host.
 struct Edits {
   std::vector<DeviceNode> devices;
+  std::vector<DeviceNode> group_limited;  ///< those of them that need an open copy where the host's node is mounted
   std::vector<Mount> mounts;
   Strings env;
   RootEdits root;
 
   Strings granted;  ///< each device, for people: `0 (GPU-...)`
+  Strings granted_ids;  ///< and for programs: its UUID, or its index if it has none
   Strings notes;    ///< why things are as they are, where that is not obvious
   Strings warnings;
 };

@@ -2,6 +2,7 @@
 
 #include "base/version.h"
 #include "host/nvml.h"
+#include "host/programs.h"
 
 namespace davit {
 namespace {

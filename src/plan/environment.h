@@ -20,7 +20,7 @@ struct Container {
   std::map<std::string, std::string> env;
   std::map<std::string, std::string> annotations;
   Strings null_mounts;          ///< where /dev/null is mounted
-  bool privileged = false;      ///< has CAP_SYS_ADMIN
+  bool privileged = false;      ///< has CAP_SYS_ADMIN, in the host's user namespace
   bool engine_request = false;  ///< the engine itself asked, as for `--gpus`
   std::optional<Pod> pod;
 

@@ -49,6 +49,7 @@ void add_devices(const Host& host, const Request& request, const std::vector<Sel
       if (!request.mig_config && !request.mig_monitor) break;
       for (const auto& own : nodes_of(host, {device.gpu, &mig}, request.capabilities)) add_once(edits.devices, own);
     }
+    edits.granted_ids.push_back(device.uuid().empty() ? device.index() : device.uuid());
     edits.granted.push_back(device.uuid().empty() ? device.index() : concat(device.index(), " (", device.uuid(), ")"));
   }
   for (const auto& name : request.imex_channels) add_once(edits.devices, imex_channel(host, name));
@@ -62,6 +63,7 @@ void add_devices(const Host& host, const Request& request, const std::vector<Sel
     }
   }
   for (const auto& device : edits.devices) {
+    if (device.is_group_limited()) edits.group_limited.push_back(device);
     if (device.by_path_link.empty()) continue;
     edits.root.links.push_back({"/dev/dri/by-path/" + device.by_path_link, "../" + name_of(device.path)});
   }
@@ -70,6 +72,7 @@ void add_devices(const Host& host, const Request& request, const std::vector<Sel
 void add_driver_files(const Driver& driver, const Request& request, Edits& edits) {
   const auto store = under(request.home, "driver");
   const bool whole = request.capabilities == kAllCapabilities;
+  edits.root.host_folder = driver.library_folder;
   int unstored = 0;
   for (const auto& file : driver.files) {
     if (!wants_group(request.capabilities, file.group) ||

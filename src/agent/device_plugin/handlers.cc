@@ -5,6 +5,7 @@
 #include "base/process.h"
 #include "engines/setup.h"
 #include "host/nvml.h"
+#include "host/programs.h"
 
 namespace davit {
 namespace {

@@ -11,6 +11,7 @@
 #include "plan/placement.h"
 #include "plan/plan.h"
 #include "sharing/mps.h"
+#include "host/programs.h"
 
 namespace davit {
 namespace {

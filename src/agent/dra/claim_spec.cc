@@ -8,6 +8,7 @@
 #include "inject/container_edits.h"
 #include "inject/health_gate.h"
 #include "plan/plan.h"
+#include "host/programs.h"
 
 namespace davit {
 namespace {

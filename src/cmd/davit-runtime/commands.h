@@ -7,9 +7,6 @@ namespace davit {
 /// Stands in front of runc or crun. `name` is the one under which it was called, which chooses the handler and mode.
 int run_wrapper(const std::string& name, const Strings& words);
 
-/// The createContainer hook that davit's own edits name.
-Command prepare_root_command();
-
 /// The prestart hook that Docker calls for `--gpus`.
 Command prestart_program();
 

@@ -5,7 +5,8 @@
 #include "cmd/davit-runtime/commands.h"
 #include "cmd/nvidia-cdi-hook/commands.h"
 #include "cmd/nvidia-container-cli/commands.h"
-#include "inject/hook.h"
+#include "cmd/hooks/commands.h"
+#include "host/programs.h"
 
 int main(int argc, char** argv) {
   using namespace davit;
@@ -16,8 +17,8 @@ int main(int argc, char** argv) {
   const auto name = name_of(argc > 0 ? argv[0] : "davit-runtime");
   try {
     const Strings words(argv + std::min(argc, 1), argv + argc);
-    if (!words.empty() && words[0] == kHookCommand)
-      return dispatch(prepare_root_command(), {words.begin() + 1, words.end()});
+    if (const auto status = run_own_hook(words)) return *status;
+    carry_nvml_program(carried_nvml_program());
     if (name == "nvidia-container-runtime-hook" || name == "nvidia-container-toolkit")
       return dispatch(prestart_program(), words);
     if (name == "nvidia-cdi-hook") return dispatch(cdi_hook_command(name), words);

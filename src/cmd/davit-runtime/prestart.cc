@@ -3,6 +3,7 @@
 #include "inject/hook.h"
 #include "inject/live.h"
 #include "inject/oci_spec.h"
+#include "host/nvidia_config.h"
 
 namespace davit {
 namespace {
@@ -22,8 +23,10 @@ int prestart(const Arguments& arguments) {
       throw Error("a prestart hook cannot inject CDI devices", "ask for them with --device, or use runtime nvidia");
     }
     if (!granted.edits) return;
+    using Cgroup = LiveContainer::Cgroup;
+    const auto cgroup = !settings.device_cgroup ? Cgroup::kLeave : settings.require_device_cgroup ? Cgroup::kEdit : Cgroup::kTry;
     inject_live(*granted.edits,
-                {target.pid, target.root, settings.device_cgroup, true, occupant_of(target, target.pid)}, log);
+                {target.pid, target.root, cgroup, true, occupant_of(target, target.pid)}, log);
   });
   return 0;
 }
@@ -45,7 +48,7 @@ Command prestart_program() {
           .subcommands = {{"prestart", "inject the GPUs", {}, failing_with_1},
                           {"poststart", "do nothing", {}, nothing},
                           {"poststop", "do nothing", {}, nothing}},
-          .single_dash_names = true};
+          .single_dash_names = true, .version = toolkit_version("NVIDIA Container Runtime Hook")};
 }
 
 }  // namespace davit

@@ -7,6 +7,7 @@
 #include "base/version.h"
 #include "cmd/davit-runtime/commands.h"
 #include "inject/runtime_call.h"
+#include "host/nvidia_config.h"
 
 namespace davit {
 namespace {
@@ -30,7 +31,8 @@ int run_wrapper(const std::string& name, const Strings& words) {
   if (variant == "cdi" || variant == "legacy") settings.mode = variant;
   const auto handler = name.starts_with("nvidia-") || !variant.empty() ? Handler::kNvidia : Handler::kDavit;
   if (call.command.empty() && (contains(words, "--version") || contains(words, "-v"))) {
-    print(concat(name, " version ", davit_version(), name.starts_with("davit") ? "\n\n" : " (davit)\n\n"));
+    print(name.starts_with("davit") ? concat(name, " version ", davit_version(), "\n\n")
+                                    : toolkit_version("NVIDIA Container Runtime") + "spec: 1.3.0\n\n");
   }
 
   auto log = settings.log();
@@ -40,7 +42,7 @@ int run_wrapper(const std::string& name, const Strings& words) {
   try {
     auto argv = words;
     argv.insert(argv.begin(), find_runtime(settings));
-    if (call.makes_container()) edit_bundle(absolute(call.bundle), handler, settings, log);
+    if (call.makes_container()) edit_bundle(call, argv[0], handler, settings, log);
     exec(argv[0], argv);
   } catch (const std::exception& error) {
     log.write(Level::kError, one_line(error));

@@ -7,6 +7,7 @@
 #include "inject/hook.h"
 #include "inject/nvidia_hooks.h"
 #include "plan/request.h"
+#include "host/nvidia_config.h"
 
 namespace davit {
 namespace {
@@ -75,9 +76,10 @@ Command cdi_hook_command(const std::string& name) {
                       hook("update-application-profile", "limit EGL and Vulkan to the container's GPUs", {},
                            [](const Arguments&, Rootfs& rootfs) { write_graphics_profile(rootfs); }),
                       hook("chmod", "change modes in the container",
-                           {{"mode", "OCTAL", "the mode"}, {"path", "PATH", "what to change"}}, change_modes)},
+                           {{"mode", "OCTAL", "the mode"}, {"path", "PATH", "what to change"}}, change_modes),
+ {"noop", "do nothing", {}, [](const Arguments&) { return 0; }}},
       .operands = "[HOOK]",
-      .single_dash_names = true};
+      .single_dash_names = true, .version = toolkit_version("NVIDIA CDI Hook")};
 }
 
 }  // namespace davit

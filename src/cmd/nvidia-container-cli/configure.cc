@@ -35,7 +35,8 @@ int configure(const Arguments& arguments) {
       std::erase_if(*mounts, [&](const Mount& mount) { return is_turned_off(mount.path, arguments); });
     }
     std::erase_if(edits.root.files, [&](const PlacedFile& file) { return is_turned_off(file.path, arguments); });
-    inject_live(edits, {*pid, root, !arguments.is_on("no-cgroups"), !arguments.is_on("no-devbind")}, log);
+    const auto cgroup = arguments.is_on("no-cgroups") ? LiveContainer::Cgroup::kLeave : LiveContainer::Cgroup::kEdit;
+    inject_live(edits, {*pid, root, cgroup, !arguments.is_on("no-devbind")}, log);
   });
   return 0;
 }

@@ -4,13 +4,14 @@
 #include "base/version.h"
 #include "cmd/nvidia-container-cli/commands.h"
 #include "plan/environment.h"
+#include "host/nvidia_config.h"
 
 namespace davit {
 
 int run_container_cli(const Strings& words) {
   // Scripts compare these numbers with the release that brought a flag.
   if (words == Strings{"--version"} || words == Strings{"-V"}) {
-    print(concat("cli-version: 1.20.0\nlib-version: 1.20.0\nbuild revision: davit ", davit_version(), "\n"));
+    print(concat("cli-version: ", kToolkitVersion, "\nlib-version: ", kToolkitVersion, "\nbuild revision: davit ", davit_version(), "\n"));
     return 0;
   }
   Command program{.name = "nvidia-container-cli",

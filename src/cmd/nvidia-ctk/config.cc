@@ -1,37 +1,16 @@
 #include "base/file.h"
-#include "base/toml.h"
+#include "engines/nvidia_config_edit.h"
 #include "cmd/nvidia-ctk/commands.h"
 #include "host/nvidia_config.h"
 
 namespace davit {
 namespace {
 
-void set(Json& config, const std::string& assignment, const std::string& separators) {
-  const auto [key, text] = cut(assignment, "=");
-  auto value = nvidia_setting_type(key);
-  if (value.is_null())
-    throw BadInput(concat(quote(key), " is not a key of NVIDIA's config"), "docs/migrating.md lists them");
-  if (value.is_boolean()) {
-    Arguments word;
-    word.add(key, text);
-    value = word.is_on(key);
-  } else if (!has_substring(assignment, "=")) {
-    throw BadInput(concat(key, " needs a value"), concat("write --set ", key, "=VALUE"));
-  } else {
-    value = value.is_array() ? Json(split(text, separators)) : Json(text);
-  }
-  Settings check;
-  apply_nvidia_setting(key, value, "--set", check);
-  auto* place = &config;
-  for (const auto& name : split(key, ".")) place = &(*place)[name];
-  *place = value;
-}
-
-int emit(const Json& config, const Path& output) {
+int emit(const std::string& text, const Path& output) {
   if (output.empty()) {
-    print(to_toml(config));
+    print(text);
   } else {
-    write_file(output, to_toml(config));
+    write_file(output, text);
   }
   return 0;
 }
@@ -40,10 +19,8 @@ int configure(const Arguments& arguments) {
   if (arguments.is_on("in-place") && arguments.has("output"))
     throw BadInput("--in-place and --output exclude each other", "give one");
   const auto path = arguments.value("config-file", nvidia_config_path());
-  const auto text = read_file(path, kMiB);
-  auto config = text ? parse_toml(*text, path) : nvidia_config_defaults();
-  for (const auto& assignment : arguments.values("set"))
-    set(config, assignment, arguments.value("set-list-separator", ":,"));
+  const auto config = edit_nvidia_config(read_file(path, kMiB).value_or(stock_nvidia_config()), path, arguments.values("set"),
+                                         arguments.value("set-list-separator", ":") + ",");
   return emit(config, arguments.is_on("in-place") ? path : arguments.value("output"));
 }
 
@@ -59,9 +36,11 @@ Command ctk_config_command() {
            {"in-place,i", "", "write the file back"},
            output},
           configure,
-          {{"default", "show the defaults", {output}, [](const Arguments& arguments) {
-              return emit(nvidia_config_defaults(), arguments.value("output"));
-            }}}};
+          {{.name = "default",
+            .summary = "show the stock file",
+            .flags = {output},
+            .run = [](const Arguments& arguments) { return emit(stock_nvidia_config(), arguments.value("output")); },
+            .aliases = {"create-default", "generate-default"}}}};
 }
 
 }  // namespace davit

@@ -1,6 +1,7 @@
 #include "cmd/davit/commands.h"
 #include "cmd/nvidia-cdi-hook/commands.h"
 #include "cmd/nvidia-ctk/commands.h"
+#include "host/nvidia_config.h"
 
 namespace davit {
 
@@ -20,11 +21,12 @@ Command ctk_program() {
           .subcommands = {{.name = "cdi",
                            .summary = "write, list and change CDI specs",
                            .subcommands = {cdi_generate_command(), list, ctk_transform_command()}},
+                          {.name = "info", .summary = "do nothing, as NVIDIA's does; see: davit gpus"},
                           ctk_runtime_command(),
                           ctk_system_command(),
                           ctk_config_command(),
                           cdi_hook_command("hook")},
-          .single_dash_names = true};
+          .single_dash_names = true, .helps_when_bare = true, .version = toolkit_version("NVIDIA Container Toolkit CLI")};
 }
 
 }  // namespace davit

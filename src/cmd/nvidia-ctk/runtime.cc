@@ -95,8 +95,10 @@ int run_configure(const Arguments& arguments) {
   if (name != "docker" && name != "containerd" && name != "crio") {
     throw BadInput(concat("unrecognized runtime ", quote(name)), "use docker, containerd or crio; or run: davit setup");
   }
-  const auto engine = engine_named(name);
-  return apply(engine, request_for(engine, arguments), arguments.is_on("dry-run"));
+  auto engine = engine_named(name);
+  auto request = request_for(engine, arguments);
+  follow_named_config(engine, request, load_settings());
+  return apply(engine, request, arguments.is_on("dry-run"));
 }
 
 }  // namespace

@@ -57,6 +57,6 @@ def main(jobs: Mapping[str, Callable[[], None]]) -> None:
     jobs[sys.argv[1]]()
     with open("/proc/self/maps") as maps:
         drivers = {line.split()[-1] for line in maps if "/libcuda.so" in line}
-    if not drivers or any(".davit" not in path for path in drivers):
+    if not drivers or any("davit" not in path for path in drivers):
         expect(False, f"the driver is not the one that davit mounted: {drivers}")
     say("done")

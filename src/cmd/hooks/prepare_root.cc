@@ -1,5 +1,5 @@
 #include "base/error.h"
-#include "cmd/davit-runtime/commands.h"
+#include "cmd/hooks/commands.h"
 #include "host/processes.h"
 #include "inject/confine.h"
 #include "inject/hook.h"
@@ -16,7 +16,7 @@ Command prepare_root_command() {
             // The hook is in the container's pid namespace, but /proc is still the host's.
             const int first_process = describe_process("self").parent;
             auto known = hook_target_of_runtime(describe_process(concat(first_process)).parent);
-            const auto target = known ? std::move(*known) : read_hook_target();
+            const auto target = known ? std::move(*known) : read_hook_target({}, arguments.value("config"));
             const Log log{arguments.value("log"), target.id};
             log.recording_failure([&] {
               confine_to_editing();
