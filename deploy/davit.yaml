@@ -77,10 +77,7 @@ spec:
     rollingUpdate: {"maxUnavailable":"10%"}
   template:
     metadata:
-      labels:
-        app.kubernetes.io/name: davit
-        app.kubernetes.io/instance: "davit"
-        app.kubernetes.io/component: node
+      labels: {"app.kubernetes.io/component":"node","app.kubernetes.io/instance":"davit","app.kubernetes.io/name":"davit"}
       annotations: {}
     spec:
       serviceAccountName: davit-node

@@ -165,6 +165,52 @@ Status nvmlDeviceGetClockInfo(Device device, unsigned clock, unsigned* out) {
   });
 }
 
+Status nvmlDeviceGetApplicationsClock(Device device, unsigned clock, unsigned* out) {
+  const auto sensor = clock == kMemoryClock ? &Readings::memory_mhz : &Readings::max_sm_mhz;
+  return with_sensor(device, kClockQueries, sensor, [&](const Gpu& gpu, const Reading& reading) {
+    if (is_geforce(gpu)) return kNotSupported;
+    return give(out, given_or(reading, clock == kMemoryClock ? 1593 : gpu.compute_major >= 9 ? 1980 : 1410));
+  });
+}
+
+/// In KB/s.
+Status nvmlDeviceGetPcieThroughput(Device device, unsigned direction, unsigned* out) {
+  return with_sensor(device, kClockQueries, &Readings::sm_mhz, [&](const Gpu& gpu, const Reading&) {
+    return give(out, load_of(gpu) * (direction == kPcieSent ? 500'000 : 2'000'000));
+  });
+}
+
+Status nvmlDeviceGetSerial(Device device, char* out, unsigned size) {
+  return with(device, [&](const Gpu& gpu) {
+    return is_geforce(gpu) ? kNotSupported : give_text(out, size, "16500000%05u", static_cast<unsigned>(gpu.minor));
+  });
+}
+
+Status nvmlDeviceGetVbiosVersion(Device device, char* out, unsigned size) {
+  return with(device, [&](const Gpu& gpu) {
+    return give_text(out, size, "%u0.00.00.00.01", static_cast<unsigned>(gpu.compute_major));
+  });
+}
+
+Status nvmlDeviceGetInforomVersion(Device device, unsigned object, char* out, unsigned size) {
+  return with(device, [&](const Gpu& gpu) {
+    const bool has_it = object == kOemInforom || (object == kEccInforom && !is_geforce(gpu));
+    return has_it ? give_text(out, size, "%s", object == kOemInforom ? "2.1" : "7.16") : kNotSupported;
+  });
+}
+
+Status nvmlDeviceGetInforomImageVersion(Device device, char* out, unsigned size) {
+  return with(device, [&](const Gpu&) { return give_text(out, size, "%s", "G000.0200.00.01"); });
+}
+
+Status nvmlSystemGetNVMLVersion(char* out, unsigned size) {
+  return give_text(out, size, "%d.%s",
+                   driver_branch() >= 580   ? 13
+                   : driver_branch() >= 525 ? 12
+                                            : 11,
+                   state().driver_version);
+}
+
 Status nvmlDeviceGetTemperature(Device device, unsigned sensor, unsigned* out) {
   return with_sensor(device, kTemperatureQueries, &Readings::celsius, [&](const Gpu& gpu, const Reading& reading) {
     const unsigned offset = gpu.minor % 4;

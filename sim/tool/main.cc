@@ -4,7 +4,6 @@
 #include <span>
 
 #include "base/command.h"
-#include "base/toml.h"
 #include "base/yaml.h"
 #include "mig.h"
 #include "tool/board_files.h"
@@ -67,9 +66,10 @@ int up(const Arguments& arguments) {
   if (tree.root != "/") write_boot_id(*state);
   tree.write(kStatePath, {reinterpret_cast<const char*>(state.get()), sizeof(State)}, 0666);
   if (tree.root == "/") return 0;
-  tree.write("davit.toml", to_toml({{"host", {{"root", tree.root}, {"state-dir", tree.path("var/lib/davit")}}},
-                                    {"runtime", {{"log-file", tree.path("var/log/davit.log")}}},
-                                    {"cdi", {{"spec-dirs", {tree.path("etc/cdi"), tree.path("run/cdi")}}}}}));
+  const auto quoted = [&](const char* path) { return to_text(tree.path(path)); };
+  tree.write("davit.toml", concat("[host]\nroot = ", to_text(tree.root), "\nstate-dir = ", quoted("var/lib/davit"),
+                                  "\n\n[runtime]\nlog-file = ", quoted("var/log/davit.log"), "\n\n[cdi]\nspec-dirs = [",
+                                  quoted("etc/cdi"), ", ", quoted("run/cdi"), "]\n"));
   print(concat("point davit at it with: export DAVIT_CONFIG=", tree.path("davit.toml"), "\n"));
   return 0;
 }

@@ -15,7 +15,7 @@ std::vector<Flag> agent_flags() {
       {"namespace", "NAME", "of the ConfigMap and the DaemonSet", "POD_NAMESPACE"},
       {"daemon-set", "NAME", "the agent lets go of the node when this is deleted", "DAEMON_SET"},
       {"host-root", "DIR", "in a pod, where the host's root is mounted", "HOST_ROOT"},
-      {"host-folder", "DIR", "for programs and the driver store, if the state folder is noexec", "HOST_FOLDER"},
+      {"host-folder", "DIR", "for programs and the driver store; one that allows programs by default", "HOST_FOLDER"},
       {"kubelet-socket", "FILE", "the kubelet's device plugin socket", "KUBELET_SOCKET"},
       {"kubelet-root", "DIR", "the kubelet's --root-dir; found from the running kubelet by default", "KUBELET_ROOT"},
       {"runtime-socket", "FILE", "the container runtime's socket, if it is in no usual place", "RUNTIME_SOCKET"}};

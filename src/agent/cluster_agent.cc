@@ -1,6 +1,7 @@
 #include "agent/agent.h"
 #include "agent/cluster_observer.h"
 #include "agent/dra/dra_publisher.h"
+#include "agent/host_view.h"
 #include "agent/node/health_events.h"
 #include "agent/node/label_publisher.h"
 #include "agent/node/moved_gpu_check.h"
@@ -25,7 +26,8 @@ ClusterLink::Names cluster_names(const Arguments& arguments) {
 Settings host_settings(Settings settings, const Shared& shared) {
   // The host's package may be newer than the agent, and its file have keys that are unknown here.
   if (const auto fault = std::exchange(settings.fault, {})) shared.problems.set("BadHostConfig", one_line(*fault));
-  if (shared.arguments.has("host-folder")) settings.store_dir = under(shared.arguments.value("host-folder"), "drivers");
+  const auto folder = choose_host_folder(shared.arguments.value("host-folder"), settings.state_dir);
+  if (folder != settings.state_dir) settings.store_dir = under(folder, "drivers");
   return settings;
 }
 
@@ -78,7 +80,7 @@ class ClusterAgent : public Agent {
   const ClusterShared agent_;
   AllocationReader kubelet_;
 
-  Exporter exporter_{shared_.arguments, gpus_->monitor(), &cluster_.api(), problems_};
+  Exporter exporter_{shared_.arguments, gpus_->monitor(), &cluster_, problems_};
   Maintenance maintenance_{agent_};
   Dra dra_{agent_};
   FractionalAllocator fractional_{agent_};

@@ -16,7 +16,7 @@ bool ClusterObserver::take_lock() {
   if (!lock_) lock_ = lock_file(under(agent_.state_dir, "lock"), {});
   if (!lock_) return false;
   const auto& arguments = agent_.arguments;
-  install_programs(under(arguments.value("host-folder", settings_.state_dir), "bin"));
+  install_programs(under(choose_host_folder(arguments.value("host-folder"), settings_.state_dir), "bin"));
   source_ = std::make_unique<ConfigSource>(arguments, in_pod(arguments.value("config-file")),
                                            under(agent_.state_dir, "last.json"));
   return true;
@@ -31,6 +31,7 @@ void ClusterObserver::note_change() {
 
 std::string ClusterObserver::why_standing_by() const {
   if (auto reason = why_handed_over(source_->labels()); !reason.empty()) return reason;
+  if (source_->config() && !source_->config()->device_plugin) return {};
   const auto conflict = records_.plugins.find_conflicting_plugin();
   return conflict.empty() ? ""
                           : concat("another device plugin serves the GPUs on ", conflict, "; remove it from this node");

@@ -61,6 +61,7 @@ constexpr Key kKeys[] = {
     {"sharing.memoryCaps.devices", "capped-gpus", &Config::capped_devices, "only on these indices, UUIDs or models"},
     {"sharing.memoryCaps.tenantsPerGPU", "tenants-per-gpu", &Config::tenants_per_gpu, "at most; 10 by default"},
     {"sharing.memoryCaps.endOffenders", "end-offenders", &Config::end_offenders, "kill a tenant that is over its cap"},
+    {"davit.devicePlugin", "device-plugin", &Config::device_plugin, "offer the GPUs to the kubelet; on by default"},
     {"davit.virtualMachines", "virtual-machines", &Config::virtual_machines, "offer vGPUs and vfio GPUs to KubeVirt"},
     {"davit.resourcePerModel", "resource-per-model", &Config::resource_per_model, "name resources after GPU models"},
     {"davit.excludeGPUs", "exclude-gpus", &Config::excluded, "indices, UUIDs, PCI addresses or models not to offer"},
@@ -146,7 +147,9 @@ struct Assign {
 
   void operator()(std::monostate) const {}
   void operator()(bool Config::*member) const { config.*member = value.boolean(); }
-  void operator()(int Config::*member) const { config.*member = value.number(1, kMaxReplicas); }
+  void operator()(int Config::*member) const {
+    config.*member = value.number(1, member == &Config::tenants_per_gpu ? kMaxTenants : kMaxReplicas);
+  }
   void operator()(seconds Config::*member) const { config.*member = value.duration(); }
   void operator()(std::string Config::*member) const { config.*member = checked(value.text()); }
   void operator()(Strings Config::*member) const {
@@ -283,6 +286,12 @@ Config read_config(std::string_view text, const std::string& source, const Argum
   if (config.strategies.empty() || (contains(config.strategies, "devices") && config.strategies.size() > 1)) {
     throw BadInput(concat(source, ": deviceListStrategy cannot be ", quote(join(config.strategies, ","))),
                    "name at least one strategy, and `devices` only on its own");
+  }
+  if (!config.device_plugin) {
+    // Whichever plugin serves the GPUs runs their MPS daemons too.
+    config.caps = false;
+    config.mps_replicas = 1;
+    config.mps_replications.clear();
   }
   const auto is_too_many = [](const Replication& rule) { return rule.replicas > 48; };
   if (config.mps_replicas > 48 || std::ranges::any_of(config.mps_replications, is_too_many)) {

@@ -64,6 +64,7 @@ struct Config {
   bool end_offenders = false;
 
   Json mig_configs;
+  bool device_plugin = true;
   bool virtual_machines = false;
 
   bool node_labels = true;
@@ -108,6 +109,8 @@ std::string choose_config(const Strings& names, const std::string& wanted, const
                           const Strings& fallbacks);
 
 constexpr size_t kMaxConfigBytes = size_t{1} << 20;
-constexpr int kMaxReplicas = 256;
+/// The kubelet takes a list of 4 MiB, which even the shortest ids would pass with this many.
+constexpr int kMaxReplicas = 262'144;
+constexpr int kMaxTenants = 256;
 
 }  // namespace davit

@@ -70,7 +70,7 @@ TEST(Config, FaultsNameTheKeyAndTheRemedy) {
   EXPECT_THAT(fault("davit: {excludeGPU: [0]}"), HasSubstr("davit.excludeGPUs"));
   EXPECT_THAT(fault("excludeGPUs: [0]"), HasSubstr("davit.excludeGPUs"));
   EXPECT_THAT(fault("resources: {gpus: [{pattern: a, name: ../../x}]}"), HasSubstr("gpus[0].name must be a name"));
-  EXPECT_THAT(fault("sharing: {timeSlicing: {resources: [{name: gpu, replicas: 100000}]}}"), HasSubstr("2 to 256"));
+  EXPECT_THAT(fault("sharing: {timeSlicing: {resources: [{name: gpu, replicas: 1000000}]}}"), HasSubstr("2 to 262144"));
   EXPECT_THAT(fault("sharing: {mps: {resources: [{name: gpu, replicas: 1}]}}"), HasSubstr("must be a number from 2"));
   EXPECT_THAT(fault(std::string(kMaxConfigBytes + 1, ' ')), HasSubstr("limit of 1 MiB"));
   EXPECT_THAT(read("migStrategy: mixed").warnings, ElementsAre(HasSubstr("did you mean flags.migStrategy?")));

@@ -39,6 +39,14 @@ bool is_same_content(const Path& a, const Path& b) {
   return false;
 }
 
+/// The mount flags that a folder has, or would have if it were made.
+unsigned long mount_flags_of(const Path& folder) {
+  struct statvfs filesystem {};
+  return ::statvfs(folder.c_str(), &filesystem) == 0 ? filesystem.f_flag
+         : folder == "/"                             ? 0
+                                                     : mount_flags_of(parent_of(folder));
+}
+
 void copy_program(const Path& source, const Path& target) {
   if (is_same_content(source, target)) return;
   const auto temporary = target + ".new";
@@ -79,10 +87,20 @@ void run_in_pod_root(const std::function<void()>& action) {
 
 Path in_pod(const Path& path) { return pod().root ? under(pod().root.proc_path(), path) : path; }
 
+Path choose_host_folder(const Path& named, const Path& state_dir) {
+  if (!named.empty()) return named;
+  if (!pod().root || !(mount_flags_of(state_dir) & ST_NOEXEC)) return state_dir;
+  // The first is Container-Optimized OS's own place for programs.
+  for (const auto* parent : {"/home/kubernetes/bin", "/opt", "/usr/local/lib", "/local", "/var/lib/containerd"}) {
+    if (is_folder(parent) && !(mount_flags_of(parent) & (ST_NOEXEC | ST_RDONLY))) return under(parent, "davit");
+  }
+  return state_dir;
+}
+
 void install_programs(const Path& folder) {
   if (!pod().root) return;
   make_folders(folder);
-  if (struct statvfs filesystem{}; ::statvfs(folder.c_str(), &filesystem) == 0 && (filesystem.f_flag & ST_NOEXEC)) {
+  if (mount_flags_of(folder) & ST_NOEXEC) {
     throw Error(concat(folder, " is on a noexec filesystem"), "set the chart's hostFolder to one that allows programs");
   }
   for (const auto* name : {"davit-nvml", "davit-probe", "davit-runtime", "davit"}) {

@@ -22,6 +22,9 @@ void run_in_pod_root(const std::function<void()>& action);
 /// How a thread in the host's root can name a file of the pod.
 Path in_pod(const Path& path);
 
+/// Where the programs and the driver store go: `named`, or else the state folder, unless that is noexec.
+Path choose_host_folder(const Path& named, const Path& state_dir);
+
 /// Copies the programs that the host must run into `folder`, and uses them from there. They are replaced whole and
 /// never removed, as containers outlive the agent. On a host, the installed ones serve.
 void install_programs(const Path& folder);

@@ -116,8 +116,8 @@ int dispatch(const Command& command, const std::string& path, const Strings& wor
   Strings names;
   for (const auto& subcommand : command.subcommands) {
     if (!operands.empty() && (subcommand.name == operands[0] || contains(subcommand.aliases, operands[0]))) {
-      return dispatch(subcommand, concat(path, " ", subcommand.name), {operands.begin() + 1, operands.end()},
-                      program, arguments);
+      return dispatch(subcommand, concat(path, " ", subcommand.name), {operands.begin() + 1, operands.end()}, program,
+                      arguments);
     }
     names.push_back(subcommand.name);
   }

@@ -3,9 +3,9 @@
 #include <cerrno>
 #include <cstdio>
 #include <cstring>
+#include <system_error>
 
 #include "base/text.h"
-#include <system_error>
 
 namespace davit {
 namespace {

@@ -36,8 +36,7 @@ class JsonBuilder final : public Json::json_sax_t {
 
   bool parse_error(size_t position, const std::string& /*token*/, const Json::exception& error) override {
     if (!dynamic_cast<const Json::parse_error*>(&error)) {
-      throw BadInput(concat(source_, ": not valid JSON: ", quote(cut(error.what(), "] ").second)),
-                     "correct that value");
+      throw BadInput(concat(source_, ": not valid JSON: a number in it is too large"), "correct that value");
     }
     const auto before = text_.substr(0, std::max<size_t>(position, 1) - 1);
     const auto line = std::ranges::count(before, '\n') + 1;

@@ -67,7 +67,7 @@ TEST(Json, IsReadAsTheLibraryReadsIt) {
        Strings{many + R"("":{}})", R"({"a":1,"b":[[],{"c":[1.5,null]},"x",true],"a":{"d":-2}})", "7"}) {
     EXPECT_EQ(to_text(parse_json(text, "f")), to_text(Json::parse(text)));
   }
-  EXPECT_THAT(error_of([] { parse_json("[1e999]", "f"); }), HasSubstr("overflow"));
+  EXPECT_THAT(error_of([] { parse_json("[1e999]", "f"); }), HasSubstr("too large"));
   EXPECT_THAT(error_of([] { parse_json("{} x", "f"); }), HasSubstr("f:1:4: not valid JSON"));
   EXPECT_THAT(error_of([] { parse_json("", "f"); }), HasSubstr("f:1:1: not valid JSON"));
 }

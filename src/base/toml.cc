@@ -46,34 +46,6 @@ Json from_node(const toml::node& node, std::string_view source, int depth) {
   return date.str();
 }
 
-/// Hands `value`, as the matching TOML type, to `add`.
-template <typename Add>
-void convert(const Json& value, const Add& add);
-
-toml::table to_table(const Json& object) {
-  toml::table table;
-  for (const auto& item : object.items()) {
-    convert(item.value(), [&](auto converted) { table.insert(item.key(), std::move(converted)); });
-  }
-  return table;
-}
-
-toml::array to_array(const Json& items) {
-  toml::array array;
-  for (const auto& item : items) convert(item, [&](auto converted) { array.push_back(std::move(converted)); });
-  return array;
-}
-
-template <typename Add>
-void convert(const Json& value, const Add& add) {
-  if (value.is_object()) add(to_table(value));
-  if (value.is_array()) add(to_array(value));
-  if (value.is_string()) add(value.get<std::string>());
-  if (value.is_number_integer()) add(value.get<int64_t>());
-  if (value.is_number_float()) add(value.get<double>());
-  if (value.is_boolean()) add(value.get<bool>());
-}
-
 /// The library bounds nested values but not dotted keys, and recurses over both.
 void check_dotted_keys(std::string_view text, std::string_view source) {
   int dots = 0;
@@ -97,12 +69,6 @@ Json parse_toml(std::string_view text, std::string_view source) {
     throw BadInput(concat(source, ":", where.line, ":", where.column, ": not valid TOML: ", error.description()),
                    "correct it there; TOML is UTF-8, and its strings need straight quotes");
   }
-}
-
-std::string to_toml(const Json& document) {
-  std::ostringstream text;
-  text << toml::toml_formatter(to_table(document), toml::format_flags::allow_unicode_strings) << "\n";
-  return text.str();
 }
 
 }  // namespace davit

@@ -8,7 +8,4 @@ namespace davit {
 /// and column.
 Json parse_toml(std::string_view text, std::string_view source);
 
-/// An object as a TOML document.
-std::string to_toml(const Json& document);
-
 }  // namespace davit

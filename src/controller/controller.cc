@@ -46,7 +46,7 @@ class ConfigWatch {
     current_.reset();
     if (map.is_null()) return "it does not exist, so nothing is done";
     try {
-      current_ = std::make_shared<const MaintenanceConfig>(read_controller_config(at(map, {"data"})));
+      current_ = std::make_shared<const MaintenanceConfig>(read_controller_config(map));
       journal("info", current_->paused ? "paused" : current_->dry_run ? "configured for a dry run" : "configured");
       return {};
     } catch (const Error& error) {

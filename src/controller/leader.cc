@@ -24,10 +24,11 @@ int rank_of(const MaintenanceNode& node) {
 Leader::Leader(const ControllerOptions& options, const MaintenanceConfig& config, const EventFd& changed,
                const EventFd& stop, std::function<bool()> may_act)
     : own_namespace_(options.name_space),
+      own_name_(options.name),
       request_timeout_(std::chrono::ceil<std::chrono::seconds>(options.request_timeout())),
       may_act_(std::move(may_act)),
       api_(options.credentials, stop),
-      cache_(options, config.selector_keys(), changed) {}
+      cache_(options, config.keys, changed) {}
 
 Json Leader::call(const std::string& method, const std::string& path, const Json& body) {
   if (!may_act_()) throw Interrupted();
@@ -48,6 +49,7 @@ bool Leader::pass(const MaintenanceConfig& config) {
     const auto now = std::time(nullptr);
     Census census;
     for (const auto& node : *nodes) census.add(*node, now);
+    store_halts(census.add_stored_halts(config), config);
     breaker_.note(census.failing > config.max_failing.of(census.nodes, 2)
                       ? "more nodes are failing than repair.maxFailing allows, so no node is taken out"
                       : "");
@@ -81,6 +83,15 @@ bool Leader::pass(const MaintenanceConfig& config) {
     problem_.note(one_line(error));
     throw;
   }
+}
+
+/// An autoscaler deletes a failed node, and the driver that it failed with must not then go on to the next.
+void Leader::store_halts(const Halts& halts, const MaintenanceConfig& config) {
+  if (halts == config.halts && !config.retries_halts) return;
+  Json patch;
+  patch["metadata"]["annotations"][kHaltsAnnotation] = halts.empty() ? Json() : Json(to_annotation(halts));
+  if (config.retries_halts) patch["metadata"]["annotations"][kRetryAnnotation] = nullptr;
+  call("PATCH", k8s::paths::object(k8s::paths::config_maps(own_namespace_), own_name_), patch);
 }
 
 void Leader::tend(const MaintenanceNode& node, const MaintenanceConfig& config, Census& census, int64_t now) {

@@ -13,8 +13,8 @@ class Leader {
   Leader(const ControllerOptions& options, const MaintenanceConfig& config, const EventFd& changed, const EventFd& stop,
          std::function<bool()> may_act);
 
-  /// False if the pools now select by labels that were not kept.
-  bool suits(const MaintenanceConfig& config) const { return cache_.label_keys() == config.selector_keys(); }
+  /// False if the pools now select by labels that were not kept, or the taints have other keys.
+  bool suits(const MaintenanceConfig& config) const { return cache_.keys() == config.keys; }
 
   /// Looks at every node once. Returns whether to look again soon, even if none changes.
   bool pass(const MaintenanceConfig& config);
@@ -33,6 +33,7 @@ class Leader {
   struct Interrupted {};
 
   Json call(const std::string& method, const std::string& path, const Json& body = {});
+  void store_halts(const Halts& halts, const MaintenanceConfig& config);
   void tend(const MaintenanceNode& node, const MaintenanceConfig& config, Census& census, int64_t now);
   bool list_pods(const MaintenanceNode& node, Memory& memory);
   void give_notice(const MaintenanceNode& node, const NodePod& pod, Memory& memory);
@@ -41,6 +42,7 @@ class Leader {
   void post_events();
 
   const std::string own_namespace_;
+  const std::string own_name_;
   const std::chrono::seconds request_timeout_;
   const std::function<bool()> may_act_;
   ApiClient api_;

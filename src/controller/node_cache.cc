@@ -23,8 +23,8 @@ bool differs_in_substance(MaintenanceNode a, const MaintenanceNode& b) {
 
 }  // namespace
 
-NodeCache::NodeCache(const ControllerOptions& options, std::set<std::string> label_keys, const EventFd& changed)
-    : label_keys_(std::move(label_keys)), changed_(changed), api_(options.credentials, stop_) {
+NodeCache::NodeCache(const ControllerOptions& options, NodeKeys keys, const EventFd& changed)
+    : keys_(std::move(keys)), changed_(changed), api_(options.credentials, stop_) {
   thread_ = std::jthread([this, options] {
     LoggedProblem problem("the watch of Nodes");
     run_watch(api_,
@@ -52,7 +52,7 @@ NodeCache::NodeCache(const ControllerOptions& options, std::set<std::string> lab
 }
 
 void NodeCache::hear(const Json& object, bool is_deleted) {
-  auto node = std::make_shared<const MaintenanceNode>(read_maintenance_node(object, label_keys_));
+  auto node = std::make_shared<const MaintenanceNode>(read_maintenance_node(object, keys_));
   const std::lock_guard lock(mutex_);
   const auto known = slots_.find(node->name);
   if (known != slots_.end()) {
@@ -73,7 +73,7 @@ void NodeCache::hear(const Json& object, bool is_deleted) {
 }
 
 void NodeCache::learn(const Json& object) {
-  auto node = std::make_shared<const MaintenanceNode>(read_maintenance_node(object, label_keys_));
+  auto node = std::make_shared<const MaintenanceNode>(read_maintenance_node(object, keys_));
   const std::lock_guard lock(mutex_);
   const auto known = slots_.find(node->name);
   if (known == slots_.end() || !is_older(*known->second.node, *node)) return;

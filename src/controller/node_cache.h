@@ -15,10 +15,10 @@ class NodeCache {
   using Entry = std::shared_ptr<const MaintenanceNode>;
 
   /// Sets `changed` for what bears on repair, and so not for a kubelet's heartbeat.
-  NodeCache(const ControllerOptions& options, std::set<std::string> label_keys, const EventFd& changed);
+  NodeCache(const ControllerOptions& options, NodeKeys keys, const EventFd& changed);
   ~NodeCache() { stop_.notify(); }
 
-  const std::set<std::string>& label_keys() const { return label_keys_; }
+  const NodeKeys& keys() const { return keys_; }
 
   /// By name. Nothing until the list is whole, as a budget cannot be kept with a part of it.
   std::optional<std::vector<Entry>> nodes() const;
@@ -36,7 +36,7 @@ class NodeCache {
 
   void hear(const Json& object, bool is_deleted);
 
-  const std::set<std::string> label_keys_;
+  const NodeKeys keys_;
   const EventFd& changed_;
   EventFd stop_;
   ApiClient api_;

@@ -7,11 +7,12 @@
 #include "base/file.h"
 #include "base/process.h"
 #include "base/root.h"
+#include "diagnose/doctor_cluster.h"
 #include "diagnose/doctor_workload.h"
 #include "host/nvml.h"
+#include "host/programs.h"
 #include "host/tegra.h"
 #include "host/wsl.h"
-#include "host/programs.h"
 
 namespace davit::doctor {
 namespace {
@@ -91,9 +92,11 @@ void add_layer(Diagnosis& diagnosis, const std::string& name, const std::functio
   auto findings = std::exchange(exam.findings, {});
   std::ranges::stable_sort(findings, std::greater(), &Finding::severity);
   const bool skipped = std::exchange(exam.skipped, false);
-  const char* status = exit_status(findings) ? "broken" : !findings.empty() ? "warning" : skipped ? "skipped" : "ok";
   Strings ids;
-  for (const auto& finding : findings) add_once(ids, finding.id);
+  for (const auto& finding : findings) {
+    if (finding.severity != Severity::kNote) add_once(ids, finding.id);
+  }
+  const char* status = exit_status(findings) ? "broken" : !ids.empty() ? "warning" : skipped ? "skipped" : "ok";
   diagnosis.layers.push_back({name, status, ids.empty() ? summary : join(ids, ", "), std::move(findings)});
 }
 
@@ -148,6 +151,16 @@ Diagnosis diagnose(const Question& question) {
   }
   if (!running.empty() || is_this_node(view.node_name())) walk_host(diagnosis);
   add_layer(diagnosis, "pod", [&](Exam& exam) { return check_pod(exam, view, running); });
+  return diagnosis;
+}
+
+Diagnosis diagnose_cluster(const ClusterView& view) {
+  Diagnosis diagnosis;
+  for (const auto& step : {std::pair("platform", &check_platform),
+                           {"nvidia-stack", check_nvidia_stack},
+                           {"install", check_install},
+                           {"nodes", check_gpu_nodes}})
+    add_layer(diagnosis, step.first, [&](Exam& exam) { return step.second(exam, view); });
   return diagnosis;
 }
 

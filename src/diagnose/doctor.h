@@ -29,6 +29,11 @@ struct Diagnosis {
 /// With a host root, this process stays inside it afterwards. A container or pod that cannot be found is BadInput.
 Diagnosis diagnose(const Question& question);
 
+struct ClusterView;
+
+/// It looks at nothing of this machine.
+Diagnosis diagnose_cluster(const ClusterView& view);
+
 Json diagnosis_json(const Diagnosis& diagnosis);
 std::string diagnosis_text(const Diagnosis& diagnosis, bool colour);
 

@@ -91,7 +91,7 @@ std::string end_of_log(const Path& path) {
     const auto log = read_file(path, 64 * kMiB).value_or("");
     return log.size() > kMiB ? cut(log.substr(log.size() - kMiB), "\n").second : log;
   } catch (const BadInput& error) {
-    return concat(error.what(), "\n");
+    return concat(cause_of(error), "\n");
   }
 }
 
@@ -113,7 +113,7 @@ std::string capture_gpus(const Host& host, const Settings& settings) {
       blank_element(outcome.output, name);
     return outcome.output + (outcome.status < 0 ? "nvidia-smi hangs\n" : "");
   } catch (const Error& error) {
-    return concat(error.what(), "\n");
+    return concat(cause_of(error), "\n");
   }
 }
 

@@ -10,8 +10,8 @@
 #include "host/cuda_abi.h"
 #include "host/discover.h"
 #include "host/nvml.h"
-#include "host/store.h"
 #include "host/programs.h"
+#include "host/store.h"
 
 namespace davit::doctor {
 namespace {

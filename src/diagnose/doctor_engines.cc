@@ -189,10 +189,10 @@ std::string check_cgroups(Exam& exam) {
         "mount it at /sys/fs/cgroup/devices, and remove any cgroup_disable=devices from the kernel command line");
   }
   if (!settings.device_cgroup && exam.has_daemon) {
-    exam.warning(
-        "cgroup-rules-off",
-        "container.device-cgroup is off, so a container that root starts through the hook gets GPU nodes that it may not open",
-        "remove that line from /etc/davit/config.toml; rootless engines do not need it");
+    exam.warning("cgroup-rules-off",
+                 "container.device-cgroup is off, so a container that root starts through the hook gets GPU nodes that "
+                 "it may not open",
+                 "remove that line from /etc/davit/config.toml; rootless engines do not need it");
   }
   if (const auto advice = selinux_advice(settings); !advice.empty()) {
     const auto [cause, remedy] = cut(advice, "; ");

@@ -4,7 +4,6 @@
 #include "diagnose/doctor_claims.h"
 
 namespace davit::doctor {
-namespace {
 
 std::string unmet_selector(const k8s::Pod& pod, const k8s::Node& node) {
   const auto* unmet = first_unmet(pod.node_selector, node);
@@ -24,6 +23,8 @@ std::string untolerated_taint(const k8s::Pod& pod, const k8s::Node& node, bool i
   }
   return {};
 }
+
+namespace {
 
 class Sieve {
  public:

@@ -60,4 +60,8 @@ void explain_pending(Exam& exam, const PodView& view);
 /// The counts of GPUs among `resources`, even under misspelt names.
 std::map<std::string, int64_t> gpu_counts(const k8s::Resources& resources);
 
+/// Why the scheduler keeps the pod off the node; empty if it is not for that reason.
+std::string unmet_selector(const k8s::Pod& pod, const k8s::Node& node);
+std::string untolerated_taint(const k8s::Pod& pod, const k8s::Node& node, bool is_builtin);
+
 }  // namespace davit::doctor

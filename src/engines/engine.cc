@@ -1,9 +1,9 @@
 #include "engines/engine.h"
 
+#include "base/error.h"
 #include "base/file.h"
 #include "base/process.h"
 #include "base/root.h"
-#include "base/error.h"
 
 namespace davit {
 

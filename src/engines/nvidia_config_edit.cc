@@ -30,13 +30,15 @@ Strings assignments_in(const Strings& sets) {
 Json value_of(const std::string& assignment, std::string_view separators) {
   const auto [key, text] = cut(assignment, "=");
   const auto type = nvidia_setting_type(key);
-  if (type.is_null()) throw BadInput(concat(quote(key), " is not a key of NVIDIA's config"), "docs/migrating.md lists them");
+  if (type.is_null())
+    throw BadInput(concat(quote(key), " is not a key of NVIDIA's config"), "docs/migrating.md lists them");
   if (type.is_boolean()) {
     Arguments word;
     word.add(key, text);
     return text == "nil" ? Json() : Json(word.is_on(key));
   }
-  if (!has_substring(assignment, "=")) throw BadInput(concat(key, " needs a value"), concat("write --set ", key, "=VALUE"));
+  if (!has_substring(assignment, "="))
+    throw BadInput(concat(key, " needs a value"), concat("write --set ", key, "=VALUE"));
   return type.is_array() ? Json(split(text, separators)) : Json(text);
 }
 
@@ -67,7 +69,8 @@ std::string edit_nvidia_config(std::string text, const Path& source, const Strin
     } else {
       Settings check;
       apply_nvidia_setting(key, value, "--set", check);
-      if (value_at(document.value(), split(key, ".")).is_null()) document = {uncommented(text, key), Document::Syntax::kToml, source};
+      if (value_at(document.value(), split(key, ".")).is_null())
+        document = {uncommented(text, key), Document::Syntax::kToml, source};
       document.set(split(key, "."), value);
     }
     text = document.text();

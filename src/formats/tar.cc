@@ -55,7 +55,7 @@ struct Overrides {
 TarEntry::Kind kind_of_type(char type) {
   using enum TarEntry::Kind;
   if (type == '0' || type == '\0' || type == '7' || type == 'S') return kFile;
-  return type == '1' ? kHardLink : type == '2' ? kSymlink : type == '5' ? kFolder : kOther;
+  return type == '1' ? kHardLink : type == '2' ? kSymlink : type == '5' || type == 'D' ? kFolder : kOther;
 }
 
 TarEntry entry_of(std::string_view header, const Overrides& overrides) {
@@ -68,7 +68,9 @@ TarEntry entry_of(std::string_view header, const Overrides& overrides) {
   if (std::max(name.size(), entry.link.size()) > kMaxTarPathBytes) {
     throw BadInput(concat("the path ", quote(name), " passes the limit of ", kMaxTarPathBytes, " bytes"));
   }
-  if (entry.kind == TarEntry::Kind::kFile) entry.size = overrides.size.value_or(tar_number(header.substr(124, 12)));
+  // `tar -g` lists a folder's names as its content.
+  if (entry.kind == TarEntry::Kind::kFile || header[156] == 'D')
+    entry.size = overrides.size.value_or(tar_number(header.substr(124, 12)));
   return entry;
 }
 

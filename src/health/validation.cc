@@ -6,10 +6,10 @@
 #include "health/cuda_child.h"
 #include "health/verdict.h"
 #include "host/processes.h"
+#include "host/programs.h"
 #include "plan/placement.h"
 #include "plan/select.h"
 #include "sharing/mig_trial.h"
-#include "host/programs.h"
 
 namespace davit {
 namespace {
@@ -174,8 +174,7 @@ class Trial {
     env.push_back("CUDA_VISIBLE_DEVICES=" + join(uuids, ","));
     const auto timeout =
         driver_start_timeout(settings_) + std::chrono::seconds(settings_.nvml_timeout_seconds * 3) + longer;
-    Child child({nvml_program(), "exercise", cuda_.path, test, concat(amount)}, env,
-                Child::Stderr::kDiscarded);
+    Child child({nvml_program(), "exercise", cuda_.path, test, concat(amount)}, env, Child::Stderr::kDiscarded);
     Json step = {{"step", "the start"}, {"from", 0}, {"to", 0}};
     const auto party = [&](const char* key) { return group.at(number_at(step, {key}).value_or(0)); };
     std::string failure;
@@ -229,7 +228,7 @@ Validation validate(Host host, const Strings& uuids, Thoroughness level, const S
       instances.make_testable(uuid);
       trial.add(*gpu);
     } catch (const Error& error) {
-      result.failures[uuid] = error.what();
+      result.failures[uuid] = cause_of(error);
     }
   }
   try {

@@ -135,7 +135,7 @@ struct Driver {
   std::optional<bool> open_module;
   Strings installed_versions;  ///< of the host's user-space libraries, which an upgrade changes first
   std::optional<std::string> cuda_version;
-  Path store;  ///< this version's folder in the driver store; empty if there is none
+  Path store;           ///< this version's folder in the driver store; empty if there is none
   Path library_folder;  ///< the standard folder in which the host has its libraries; empty if they are elsewhere
   std::vector<DriverFile> files;
   std::vector<FixedFile> fixed_files;

@@ -8,8 +8,9 @@
 #include "base/file.h"
 #include "base/process.h"
 #include "host/driver_lock.h"
-#include "host/runtime_pm.h"
+#include "host/nvml_usage_abi.h"
 #include "host/programs.h"
+#include "host/runtime_pm.h"
 
 namespace davit {
 
@@ -103,7 +104,9 @@ class Monitor::Session {
       overdue_[gpu] = Clock::now() + interval_ + nvml_.start_timeout;
     }
     // An arena for each GPU's thread would only cost memory.
-    Child child(argv, {library_path_variable(nvml_.folders), "MALLOC_ARENA_MAX=1"}, Child::Stderr::kDiscarded);
+    Strings env = {library_path_variable(nvml_.folders), "MALLOC_ARENA_MAX=1"};
+    if (monitor_.wants_extras_) env.push_back(concat(nvml::kExtrasVariable, "=1"));
+    Child child(argv, env, Child::Stderr::kDiscarded);
     child_began_ = Clock::now();
     last_error_.clear();
     const auto end = listen(child.output(), claim);
@@ -256,7 +259,7 @@ class Monitor::Session {
 void Monitor::watch(const Host& host, const Settings& settings, milliseconds interval) {
   auto nvml = find_nvml(host.driver, settings);
   // NVML knows the devices of its start. Unified memory's major tells one load of the module from the next.
-  auto key = concat(nvml.path, " ", host.driver.version, " ", interval.count());
+  auto key = concat(nvml.path, " ", host.driver.version, " ", interval.count(), wants_extras_ ? " extras" : "");
   for (const auto& device : host.devices) {
     if (device.role == DeviceNode::Role::kCompute) key += concat(" ", device.major);
   }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include <atomic>
 #include <functional>
 #include <map>
 #include <mutex>
@@ -32,6 +33,9 @@ class Monitor {
   /// Starts the child unless it already runs for these GPUs and this load of the driver.
   void watch(const Host& host, const Settings& settings, std::chrono::milliseconds interval);
 
+  /// Has the next `watch` also ask for the readings that cost the driver time. Any reader may wish for that.
+  void wish_for_extras(bool wanted) const { wants_extras_ = wanted; }
+
   /// Ends the child, and so lets go of the driver.
   void release();
 
@@ -60,6 +64,7 @@ class Monitor {
 
   const std::function<void()> on_news_;
   std::string watched_;
+  mutable std::atomic<bool> wants_extras_ = false;
   mutable std::mutex mutex_;
   Samples samples_;
   std::set<std::string> silent_;

@@ -15,7 +15,6 @@ namespace {
 
 using std::chrono::milliseconds;
 
-
 /// The next message. A driver library may print lines of its own, which are passed over.
 std::optional<Json> next_message(Child& child, milliseconds timeout) {
   for (int skipped = 0; skipped < 1000; ++skipped) {

@@ -44,6 +44,19 @@ struct ProcessUtilization {
   F(board_throttled_ns, 77, PERF_POLICY_BOARD_LIMIT)       \
   F(low_use_throttled_ns, 78, PERF_POLICY_LOW_UTILIZATION) \
   F(reliability_throttled_ns, 79, PERF_POLICY_RELIABILITY)
+/// The same, of those that are read only when a metric needs them.
+#define DAVIT_NVML_EXTRA_FIELDS(F)                             \
+  F(nvlink_flit_errors, 38, NVLINK_CRC_FLIT_ERROR_COUNT_TOTAL) \
+  F(nvlink_data_errors, 45, NVLINK_CRC_DATA_ERROR_COUNT_TOTAL) \
+  F(nvlink_replays, 52, NVLINK_REPLAY_ERROR_COUNT_TOTAL)       \
+  F(nvlink_recoveries, 59, NVLINK_RECOVERY_ERROR_COUNT_TOTAL)
+
+/// Set in the sampler's environment, it has those read too.
+constexpr const char* kExtrasVariable = "DAVIT_EXTRA_READINGS";
+
+constexpr unsigned kPcieSent = 0, kPcieReceived = 1;
+constexpr unsigned kOemInforom = 0, kEccInforom = 1, kPowerInforom = 2;
+
 constexpr unsigned kMemoryTemperatureField = 82;
 constexpr unsigned kNvLinkSentField = 138, kNvLinkReceivedField = 139;  ///< in KiB
 constexpr unsigned kAllNvLinks = 0xffffffff;
@@ -94,6 +107,13 @@ struct GpmQuery {
   F(nvmlDeviceGetDecoderUtilization, (Device, unsigned*, unsigned*))                                 \
   F(nvmlDeviceGetSamples, (Device, unsigned, unsigned long long, unsigned*, unsigned*, TimedValue*)) \
   F(nvmlDeviceGetProcessUtilization, (Device, ProcessUtilization*, unsigned*, unsigned long long))   \
+  F(nvmlDeviceGetApplicationsClock, (Device, unsigned, unsigned*))                                   \
+  F(nvmlDeviceGetPcieThroughput, (Device, unsigned, unsigned*))                                      \
+  F(nvmlDeviceGetSerial, (Device, char*, unsigned))                                                  \
+  F(nvmlDeviceGetVbiosVersion, (Device, char*, unsigned))                                            \
+  F(nvmlDeviceGetInforomVersion, (Device, unsigned, char*, unsigned))                                \
+  F(nvmlDeviceGetInforomImageVersion, (Device, char*, unsigned))                                     \
+  F(nvmlSystemGetNVMLVersion, (char*, unsigned))                                                     \
   F(nvmlGpmQueryDeviceSupport, (Device, GpmSupport*))                                                \
   F(nvmlGpmSampleAlloc, (GpmSample*))                                                                \
   F(nvmlGpmSampleGet, (Device, GpmSample))                                                           \

@@ -1,5 +1,6 @@
 #include "host/programs.h"
 
+#include <fcntl.h>
 #include <sys/mman.h>
 #include <unistd.h>
 
@@ -7,7 +8,6 @@
 #include "base/file.h"
 #include "base/process.h"
 #include "host/limit_files.h"
-#include <fcntl.h>
 
 namespace davit {
 namespace {

@@ -12,6 +12,6 @@ DAVIT_JSON_READER(HealthSignals, status, crashed, recovery_action, throttle_reas
                   in_guest, nvlinks_up, nvlink_errors, nvlink_recoveries, fabric_ready, fabric_mask, fabric_summary,
                   used_bytes, processes)
 DAVIT_JSON_READER(UsageSample::Instance, id, readings)
-DAVIT_JSON_READER(UsageSample, readings, slices, instances, processes, lists_processes, activity, seconds, took)
+DAVIT_JSON_READER(UsageSample, readings, facts, slices, instances, processes, lists_processes, activity, seconds, took)
 
 }  // namespace davit

@@ -62,7 +62,8 @@ struct UsageSample {
   };
 
   Readings readings;
-  std::optional<int> slices;  ///< that MIG has to give
+  std::map<std::string, std::string> facts;  ///< such as its serial number; only with the extra readings
+  std::optional<int> slices;                 ///< that MIG has to give
   std::vector<Instance> instances;
   std::vector<SampledProcess> processes;
   bool lists_processes = false;  ///< whether the driver answered, so that an empty list means no process

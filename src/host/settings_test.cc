@@ -42,7 +42,7 @@ TEST(Settings, NvidiasKeysAreHonouredOrNamed) {
     swarm-resource = "A,B"
     [nvidia-container-cli]
     root = "/run/nvidia/driver"
-    ldconfig = "@/sbin/ldconfig"
+    ldconfig = "@/opt/ldconfig"
     [nvidia-container-runtime]
     debug = "/dev/null"
     modes.legacy.cuda-compat-mode = "disabled"

@@ -61,10 +61,11 @@ ImageExporter::ImageExporter(const std::string& source, const std::string& archi
     if (start(command)) return;
     add_once(reasons, process_ ? wait() : program_ + " is not installed");
   }
-  throw BadInput(join(reasons, "; "),
-                 source.starts_with("docker://")
-                     ? "check that skopeo is installed and logged in, and the image's name"
-                     : "give a file, a folder or a local image; for one in a registry, put docker:// before its name");
+  throw BadInput(
+      join(reasons, "; "),
+      source.starts_with("docker://")
+          ? "check the image's name, and that skopeo is installed and logged in; zstd layers need skopeo 1.14"
+          : "give a file, a folder or a local image; for one in a registry, put docker:// before its name");
 }
 
 bool ImageExporter::start(Strings argv) {

@@ -1,8 +1,8 @@
 #include "inject/container_edits.h"
 
 #include "host/nvml.h"
-#include "inject/hook.h"
 #include "host/programs.h"
+#include "inject/hook.h"
 
 namespace davit {
 

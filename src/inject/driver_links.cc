@@ -3,9 +3,9 @@
 #include <dirent.h>
 
 #include "base/file.h"
+#include "inject/driver_home.h"
 #include "inject/image_compat.h"
 #include "inject/loader.h"
-#include "inject/driver_home.h"
 
 namespace davit {
 namespace {
@@ -53,8 +53,8 @@ class DriverLinker {
     std::set<std::pair<std::string_view, int32_t>> provided;
     for (const auto& entry : first_) provided.emplace(library_stem(entry.name), entry.flags);
     const auto is_stale = [&](const LinkerCache::Entry& entry) {
-      return provided.contains({library_stem(entry.name), entry.flags}) || is_within(entry.path, edits_.home) || is_within(entry.path, kUsrHome) ||
-             (!earlier.empty() && earlier.contains(name_of(entry.path))) ||
+      return provided.contains({library_stem(entry.name), entry.flags}) || is_within(entry.path, edits_.home) ||
+             is_within(entry.path, kUsrHome) || (!earlier.empty() && earlier.contains(name_of(entry.path))) ||
              (!old_folders.empty() && contains(old_folders, parent_of(entry.path)));
     };
     loader_.update_cache({first_, is_stale}, indexed);

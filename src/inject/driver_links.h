@@ -15,8 +15,6 @@ struct DriverUser {
 /// Makes the mounted driver the one that the container's programs find: links it into the image's folders, hides the
 /// image's own driver files, chooses forward compatibility, and writes the linker cache. First undoes what an earlier
 /// start left, perhaps under another driver.
-///
-/// `brands` are those of the container's GPUs, and `library_path` is its LD_LIBRARY_PATH.
 void link_driver(Rootfs& rootfs, const RootEdits& edits, const DriverUser& user);
 
 }  // namespace davit

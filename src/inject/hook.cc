@@ -6,13 +6,13 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "inject/caps.h"
+#include "inject/driver_home.h"
 #include "inject/driver_links.h"
 #include "inject/gpu_view.h"
 #include "inject/health_gate.h"
 #include "inject/oci_spec.h"
 #include "inject/runtime_call.h"
 #include "inject/staleness.h"
-#include "inject/driver_home.h"
 
 namespace davit {
 namespace {
@@ -47,7 +47,8 @@ PlacedFile decode(const std::string& text, Abi abi) {
 
 Strings node_arguments(const std::vector<DeviceNode>& nodes) {
   Strings words;
-  for (const auto& node : nodes) words.push_back(concat("--node=", node.major, ",", node.minor, ",", node.mode, ",", node.path));
+  for (const auto& node : nodes)
+    words.push_back(concat("--node=", node.major, ",", node.minor, ",", node.mode, ",", node.path));
   return words;
 }
 
@@ -57,7 +58,12 @@ std::vector<DeviceNode> read_node_arguments(const Arguments& arguments) {
     const auto fields = split(text, ",");
     if (fields.size() != 4) throw BadInput(concat(quote(text), " is not MAJOR,MINOR,MODE,PATH"), "run: davit refresh");
     const auto number = [&](size_t field) { return parse_number<unsigned>(fields[field]).value_or(0); };
-    nodes.push_back({.owner = {}, .path = fields[3], .host_path = fields[3], .major = number(0), .minor = number(1), .mode = number(2)});
+    nodes.push_back({.owner = {},
+                     .path = fields[3],
+                     .host_path = fields[3],
+                     .major = number(0),
+                     .minor = number(1),
+                     .mode = number(2)});
   }
   return nodes;
 }
@@ -158,7 +164,8 @@ void prepare_root(Rootfs& rootfs, const RootEdits& edits, const Occupant& occupa
     bus_ids.push_back(gpu.pci_bus_id);
   }
   for (const auto& service : edits.services) rootfs.mount(service.source, service.path, Bind::kService);
-  const auto names_vulkan_driver = occupant.env.contains("VK_DRIVER_FILES") || occupant.env.contains("VK_ICD_FILENAMES");
+  const auto names_vulkan_driver =
+      occupant.env.contains("VK_DRIVER_FILES") || occupant.env.contains("VK_ICD_FILENAMES");
   link_driver(rootfs, move_driver_under_usr(rootfs, edits), {brands, occupant.library_path, names_vulkan_driver});
   restore_preload_under_mps(rootfs);
   if (!edits.caps.empty()) {
@@ -189,12 +196,16 @@ const Fd& leave_working_directory() {
   return kLeft;
 }
 
-HookTarget read_hook_target(const Path& state_file, Path config) {
+Json read_hook_state(const Path& state_file) {
   const auto text = state_file.empty() || state_file == "-"
                         ? Fd(::dup(STDIN_FILENO)).read_all(4 * kMiB, "standard input")
                         : read_file(state_file).value_or("");
+  return parse_json(text, "the container's state");
+}
+
+HookTarget read_hook_target(const Path& state_file, Path config) {
+  const auto state = read_hook_state(state_file);
   const Fd& start = leave_working_directory();
-  const auto state = parse_json(text, "the container's state");
   HookTarget target{string_at(state, {"id"}), static_cast<int>(number_at(state, {"pid"}).value_or(0)), {}, {}};
   const auto bundle = string_at(state, {state.contains("bundle") ? "bundle" : "bundlePath"});
 
@@ -225,7 +236,8 @@ std::optional<HookTarget> bundle_of_runtime(int pid) {
   const auto bundle =
       call.bundle.starts_with('/') ? call.bundle : read_link(concat("/proc/", pid, "/cwd")).value_or("");
   const auto config = under(bundle, "config.json");
-  if (!call.makes_container() || !call.config.empty() || bundle.empty() || ::access(config.c_str(), R_OK) != 0) return std::nullopt;
+  if (!call.makes_container() || !call.config.empty() || bundle.empty() || ::access(config.c_str(), R_OK) != 0)
+    return std::nullopt;
   HookTarget target{call.container, 0, {}, read_oci_spec(config)};
   target.root = root_of(target.config, bundle);
   return target;

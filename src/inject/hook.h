@@ -46,8 +46,10 @@ Occupant occupant_of(const HookTarget& target, int pid);
 /// It may be the image. Returns the one that was first left, as the caller may be unable to walk the path to it.
 const Fd& leave_working_directory();
 
-/// From the OCI state in `state_file`, or on standard input. `config` replaces the bundle's config.json. Leaves the
-/// working directory.
+/// The OCI state in `state_file`, or on standard input.
+Json read_hook_state(const Path& state_file = {});
+
+/// From that state. `config` replaces the bundle's config.json. Leaves the working directory.
 HookTarget read_hook_target(const Path& state_file = {}, Path config = {});
 
 /// What the command line of the runtime `pid` says of the container that it is making.

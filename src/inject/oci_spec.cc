@@ -19,7 +19,8 @@ bool is_engine_hook(const Json& hook) {
 
 bool is_own_hook(const Json& hook) {
   const auto& arguments = at(hook, {"args"});
-  return arguments.is_array() && arguments.size() > 1 && (arguments[1] == kHookCommand || arguments[1] == kOpenNodesCommand);
+  return arguments.is_array() && arguments.size() > 1 &&
+         (arguments[1] == kHookCommand || arguments[1] == kOpenNodesCommand);
 }
 
 /// False if it is damaged.
@@ -229,7 +230,8 @@ Container describe_container(const Json& spec) {
       container.null_mounts.push_back(normalized(string_at(mount, {"destination"})));
   }
   // In a user namespace, as with `hostUsers: false`, a capability gives no power over the host.
-  container.privileged = contains(strings_at(spec, {"process", "capabilities", "bounding"}), "CAP_SYS_ADMIN") && !has_user_namespace(spec);
+  container.privileged =
+      contains(strings_at(spec, {"process", "capabilities", "bounding"}), "CAP_SYS_ADMIN") && !has_user_namespace(spec);
   const auto& prestart = at(spec, {"hooks", "prestart"});
   container.engine_request =
       std::any_of(prestart.begin(), prestart.end(), is_engine_hook) || at(record_in(spec), {"engine"}) == true;
@@ -289,6 +291,7 @@ bool remove_own_edits(Json& spec) {
     erase_at(spec, list, [&](const Json& item) { return contains(at(record, {list}), identity_of(item)); });
   }
   for (const auto* stage : {"/hooks/createContainer", "/hooks/createRuntime"}) erase_at(spec, stage, is_own_hook);
+  if (at(spec, {"hooks", "createRuntime"}) == Json::array()) spec["hooks"].erase("createRuntime");
   return true;
 }
 
@@ -297,7 +300,8 @@ void remove_engine_hook(Json& spec) { erase_at(spec, "/hooks/prestart", is_engin
 void add_engine_hook(Json& spec, const Path& program) {
   const auto& prestart = at(spec, {"hooks", "prestart"});
   if (std::any_of(prestart.begin(), prestart.end(), is_engine_hook)) return;
-  spec["hooks"]["prestart"].push_back({{"path", program}, {"args", {name_of(program), "prestart"}}, {"env", Strings{"LC_ALL=C"}}});
+  spec["hooks"]["prestart"].push_back(
+      {{"path", program}, {"args", {name_of(program), "prestart"}}, {"env", Strings{"LC_ALL=C"}}});
 }
 
 }  // namespace davit

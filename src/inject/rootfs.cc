@@ -11,8 +11,8 @@
 
 #include "base/error.h"
 #include "base/file.h"
-#include "plan/request.h"
 #include "inject/open_nodes.h"
+#include "plan/request.h"
 
 namespace davit {
 namespace {

@@ -5,8 +5,8 @@
 
 #include "base/log.h"
 #include "base/root.h"
-#include "inject/mounts.h"
 #include "host/host.h"
+#include "inject/mounts.h"
 
 namespace davit {
 

@@ -10,8 +10,8 @@ constexpr std::string_view kFlagsWithValue[] = {
 
 /// The commands of runc, crun and runsc. Before one of these, any other word is the value of a flag.
 constexpr std::string_view kCommands[] = {
-    "checkpoint", "create", "delete", "events", "exec", "features", "help", "kill", "list", "pause",
-    "ps", "restore", "resume", "run", "spec", "start", "state", "update", "wait", "do", "debug", "mounts"};
+    "checkpoint", "create", "delete", "events", "exec",  "features", "help",   "kill", "list", "pause", "ps",
+    "restore",    "resume", "run",    "spec",   "start", "state",    "update", "wait", "do",   "debug", "mounts"};
 
 /// crun also takes `file:PATH`, and names of logs that are no file.
 Path log_file_in(const std::string& destination) {

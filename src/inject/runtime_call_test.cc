@@ -20,6 +20,15 @@ TEST(RuntimeCall, AContainerOrProgramNamedCreateIsNotTheCommand) {
   EXPECT_EQ(parse_runtime_call({"exec", "create", "create", "--log", "x"}).command, "exec");
 }
 
+TEST(RuntimeCall, TheValueOfAnUnknownFlagIsNotTheCommand) {
+  const auto call =
+      parse_runtime_call({"--platform", "systrap", "--nvproxy", "create", "--user-log", "/l", "-b", "/b", "id"});
+  EXPECT_TRUE(call.makes_container());
+  EXPECT_EQ(call.container, "id");
+  EXPECT_TRUE(parse_runtime_call({"restore", "--image-path", "/i", "id"}).makes_container());
+  EXPECT_FALSE(parse_runtime_call({"--debug", "exec", "run", "create"}).makes_container());
+}
+
 TEST(RuntimeCall, KnowsCrunsSpellings) {
   const auto call = parse_runtime_call({"--log", "file:/l", "run", "-b/bundle", "id"});
   EXPECT_EQ(call.log_file, "/l");

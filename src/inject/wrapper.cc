@@ -4,9 +4,9 @@
 
 #include "base/file.h"
 #include "base/process.h"
+#include "host/programs.h"
 #include "inject/container_edits.h"
 #include "inject/oci_spec.h"
-#include "host/programs.h"
 
 namespace davit {
 
@@ -18,7 +18,8 @@ void ask_gvisor(Json& spec, const Edits& edits) {
   const auto devices = edits.granted_ids.empty() ? "none" : join(edits.granted_ids, ",");
   apply_container_edits(spec, {{"env", Strings{"NVIDIA_VISIBLE_DEVICES=" + devices}}});
   const auto hook = sibling_program("nvidia-container-runtime-hook");
-  if (!exists(hook)) throw Error(concat("gVisor needs ", hook, " to give a container GPUs"), "install davit-nvidia-compat");
+  if (!exists(hook))
+    throw Error(concat("gVisor needs ", hook, " to give a container GPUs"), "install davit-nvidia-compat");
   add_engine_hook(spec, hook);
 }
 
@@ -36,7 +37,8 @@ void add_own_edits(Json& spec, Edits edits, const Path& config, bool engine_requ
 
 }  // namespace
 
-void edit_bundle(const RuntimeCall& call, const Path& runtime, Handler handler, const Settings& settings, const Log& log) {
+void edit_bundle(const RuntimeCall& call, const Path& runtime, Handler handler, const Settings& settings,
+                 const Log& log) {
   const auto bundle = absolute(call.bundle);
   const auto config = call.config.empty() ? "" : absolute(call.config);
   const auto path = config.empty() ? under(bundle, "config.json") : config;

@@ -5,6 +5,7 @@
 #include "base/process.h"
 #include "base/yaml.h"
 #include "k8s/base64.h"
+#include "k8s/credential_plugin.h"
 
 namespace davit {
 namespace {
@@ -85,10 +86,12 @@ Credentials read_kubeconfig(const Strings& paths) {
   credentials.key = user.content("client-key");
   credentials.token = trim(user.content("tokenFile"));
   if (credentials.token.empty()) credentials.token = trim(user.text("token"));
-  if (credentials.token.empty() && credentials.certificate.empty()) {
-    throw BadInput(concat(user.file, " has no token and no client certificate; davit runs no credential plugin"),
-                   "give its user a token, a tokenFile or a client-certificate");
+  if (!credentials.token.empty() || !credentials.certificate.empty()) return credentials;
+  if (!at(user.keys, {"exec"}).is_object()) {
+    throw BadInput(concat(user.file, " has no token, client certificate or credential plugin"),
+                   "give its user a token, a tokenFile, a client-certificate or an exec");
   }
+  add_plugin_credentials(at(user.keys, {"exec"}), user.file, credentials);
   return credentials;
 }
 

@@ -34,6 +34,25 @@ TEST(Kubeconfig, OfSeveralFilesTheFirstWinsAndAMissingOneIsPassedOver) {
   EXPECT_THAT(error_of([] { read_kubeconfig({"/absent"}); }), HasSubstr("there is no file /absent"));
 }
 
+TEST(Kubeconfig, RunsACredentialPluginAgainOnlyWhenItsTokenExpires) {
+  const Scratch scratch;
+  const auto script = scratch.write("plugin", R"sh(echo "$KUBERNETES_EXEC_INFO" >>"$0.calls"
+printf '{\n"status": {"token": "%s", "expirationTimestamp": "%s"}}' "$WHO$(wc -l <"$0.calls")" "$1")sh");
+  const auto token = [&](const char* expiry) {
+    return read(scratch, "server: 'https://a'",
+                concat("exec: {apiVersion: v1, command: sh, args: [", script, ", '", expiry,
+                       "'], env: [{name: WHO, value: node}]}"))
+        .token;
+  };
+  EXPECT_EQ(token("2999-01-01T00:00:00Z"), "node1");
+  EXPECT_EQ(token("2999-01-01T00:00:00Z"), "node1");
+  EXPECT_EQ(token("2001-01-01T00:00:00Z"), "node2");
+  EXPECT_EQ(token("2001-01-01T00:00:00Z"), "node3");
+  EXPECT_THAT(scratch.read("plugin.calls"), HasSubstr(R"("kind":"ExecCredential")"));
+  EXPECT_THAT(error_of([&] { read(scratch, "server: 'https://a'", "exec: {command: 'false'}"); }),
+              HasSubstr("gave no credentials"));
+}
+
 TEST(Kubeconfig, RefusesWhatIsUnsafeOrCannotWork) {
   const Scratch scratch;
   const auto fault = [&](const char* cluster, const char* user) {
@@ -41,7 +60,7 @@ TEST(Kubeconfig, RefusesWhatIsUnsafeOrCannotWork) {
   };
   EXPECT_THAT(fault("server: 'http://a'", "token: t"), HasSubstr("is not an https URL"));
   EXPECT_THAT(fault("server: 'https://a', insecure-skip-tls-verify: true", "token: t"), HasSubstr("always verifies"));
-  EXPECT_THAT(fault("server: 'https://a'", "exec: {command: aws}"), HasSubstr("runs no credential plugin"));
+  EXPECT_THAT(fault("server: 'https://a'", "exec: {command: absent-plugin}"), HasSubstr("is not installed"));
   EXPECT_THAT(fault("server: 'https://a', proxy-url: 'http://p'", "token: t"), HasSubstr("uses no proxy"));
   EXPECT_THAT(fault("server: 'https://a'", "token: t, as: other"), HasSubstr("does not impersonate"));
   EXPECT_THAT(fault("server: 'https://a'", "tokenFile: gone"), HasSubstr("there is no file"));

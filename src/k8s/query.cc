@@ -43,6 +43,13 @@ Json query_cluster(const std::string& path) {
                  "check KUBECONFIG, and that its user may read this");
 }
 
+std::string read_cluster_text(const std::string& path) {
+  const auto kubectl = find_program("kubectl");
+  const auto answer =
+      kubectl ? run({*kubectl, "get", "--raw", path}, std::chrono::seconds(30), own_environment()) : Outcome{1, {}};
+  return answer.status == 0 ? answer.output : "";
+}
+
 void for_each_object(const std::string& query, const std::function<void(const Json&)>& use) {
   read_pages(query_cluster, concat(query, has_substring(query, "?") ? "&" : "?", "limit=250"),
              [&](const Json& items) { std::ranges::for_each(items, std::cref(use)); });

@@ -8,6 +8,9 @@ namespace davit {
 /// kubectl, which knows every cloud's way to log in, or else through davit-node, which the node image has.
 Json query_cluster(const std::string& path);
 
+/// The same for text, such as a pod's log. It needs kubectl; empty if it cannot be had.
+std::string read_cluster_text(const std::string& path);
+
 /// Hands over each object of a collection, which is read a page at a time. `query` may have selectors.
 void for_each_object(const std::string& query, const std::function<void(const Json&)>& use);
 

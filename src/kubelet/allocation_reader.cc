@@ -159,7 +159,7 @@ KubeletAllocations AllocationReader::read(bool with_claims) {
   try {
     entries = read_checkpoint(checkpoint);
   } catch (const Error& error) {
-    found.why_unknown = error.what();
+    found.why_unknown = cause_of(error);
   }
   std::set<std::string> deleted;
   {
@@ -179,7 +179,7 @@ KubeletAllocations AllocationReader::read(bool with_claims) {
     if (listed.pods().empty() && std::time(nullptr) - modified_at(socket) < kKubeletStartup)
       throw Error("the kubelet has only just started");
   } catch (const Error& error) {
-    if (is_anybody) found.why_unknown = error.what();
+    if (is_anybody) found.why_unknown = cause_of(error);
   }
   add_listed(listed, found);
 

@@ -157,8 +157,10 @@ const Account* account_of(const char* uuid) {
     std::snprintf(account.uuid, sizeof account.uuid, "%.36s", uuid);
     return &account;
   }
-  std::fprintf(stderr, "davit: GPU memory is refused, as %s is read-only, damaged or has its limit of %u processes and %u GPUs\n",
-               ledger_path, kMaxProcesses, kMaxGpus);
+  std::fprintf(
+      stderr,
+      "davit: GPU memory is refused, as %s is read-only, damaged or has its limit of %u processes and %u GPUs\n",
+      ledger_path, kMaxProcesses, kMaxGpus);
   return &(refusing = {std::max<uint64_t>(cap->memory, 1), 0, nullptr, 0, {}});
 }
 

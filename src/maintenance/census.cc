@@ -34,7 +34,7 @@ WorkOrder choose_work(const MaintenanceNode& node, const NodeReport& report, con
   } else if (config.startup_taint && node.marks.unvalidated && !report.driver.empty()) {
     order.work = Work::kValidate;
     order.is_idle = true;
-    order.cause = concat("it has the taint ", kStartupTaint);
+    order.cause = concat("it has the taint ", config.keys.startup_taint);
   }
   return order;
 }
@@ -75,10 +75,29 @@ void Census::count(const std::string& name, const MaintenanceNode::Marks& marks,
 void Census::add(const MaintenanceNode& node, int64_t now) {
   const auto& record = node.marks.record;
   ++nodes;
+  if (!node.is_unreadable) uids_.insert(node.uid);
+  if (!record.halt.version.empty()) on_nodes_.push_back({record.halt, node.name, node.uid, record.halt_reason});
   count(node.name, node.marks, 1);
   failing += (node.report && node.report->need != Work::kNone) || (record.order && is_repair(record.order->work)) ||
              has_failed_repair(record.last, now);
   if (node.report && !record.order) proven.insert({node.report->driver, node.marks.container});
+}
+
+Halts Census::add_stored_halts(const MaintenanceConfig& config) {
+  auto kept = on_nodes_;
+  for (const auto& halt : config.retries_halts ? Halts() : config.halts) {
+    const bool is_wanted = std::ranges::find(config.pools, halt.driver, &DriverPool::driver) != config.pools.end();
+    if (uids_.contains(halt.uid) || !is_wanted) continue;
+    kept.push_back(halt);
+    halts.emplace(halt.driver,
+                  concat(halt.node, " failed, and has since been deleted: ", halt.reason,
+                         "; to go on, annotate the controller's ConfigMap with ", kRetryAnnotation, "=true"));
+  }
+  // One for each driver is enough to halt it, and a thousand would not fit in an annotation.
+  std::set<DriverChoice> seen;
+  std::ranges::stable_partition(kept, [&](const Halt& halt) { return !uids_.contains(halt.uid); });
+  std::erase_if(kept, [&](const Halt& halt) { return !seen.insert(halt.driver).second; });
+  return kept;
 }
 
 void Census::change(const MaintenanceNode& node, const MaintenanceNode::Marks& marks) {

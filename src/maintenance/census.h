@@ -15,10 +15,15 @@ struct Census {
   std::map<DriverChoice, int> on_trial;       ///< how many nodes are changing to it
 
   void add(const MaintenanceNode& node, int64_t now);
+  /// After the nodes: adds the halts of nodes that have been deleted, and returns all that the ConfigMap is to keep.
+  Halts add_stored_halts(const MaintenanceConfig& config);
   /// For a pass that changes nodes as it goes.
   void change(const MaintenanceNode& node, const MaintenanceNode::Marks& marks);
 
  private:
+  std::set<std::string> uids_;
+  Halts on_nodes_;
+
   void count(const std::string& name, const MaintenanceNode::Marks& marks, int sign);
 };
 

@@ -1,6 +1,7 @@
 #include "maintenance/config.h"
 
 #include "base/yaml.h"
+#include "k8s/paths.h"
 
 namespace davit {
 namespace {
@@ -35,10 +36,23 @@ void take(const ConfigValue& value, Strings& command) {
 
 std::string text_or_empty(const ConfigValue& value) { return value.is_set() ? value.text() : ""; }
 
+void take_taint_key(const ConfigValue& value, std::string& key) {
+  const auto text = text_or_empty(value);
+  if (text.empty()) return;
+  const auto name = text.substr(text.find('/') + 1);
+  const auto fits = [](unsigned char c) { return std::isalnum(c) || c == '-' || c == '.' || c == '_'; };
+  if ((name != text && !k8s::is_name(cut(text, "/").first)) || name.empty() || name.size() > 63 ||
+      !std::ranges::all_of(name, fits) || text.starts_with("node.kubernetes.io/") || text == "nvidia.com/gpu") {
+    value.refuse("the key of a taint that nothing else sets",
+                 "for example: status-taint.cluster-autoscaler.kubernetes.io/davit");
+  }
+  key = text;
+}
+
 void read_repair_section(const ConfigValue& section, MaintenanceConfig& config) {
   section.check_fields({"enabled", "dryRun", "paused", "startupTaint", "maxUnavailable", "maxFailing", "notice",
                         "drainTimeout", "workTimeout", "releaseTimeout", "rebootCommand", "validation", "evictBarePods",
-                        "evictEmptyDir"});
+                        "evictEmptyDir", "taintKey", "startupTaintKey"});
   take(section.field("enabled"), config.repairs);
   take(section.field("dryRun"), config.dry_run);
   take(section.field("paused"), config.paused);
@@ -52,6 +66,10 @@ void read_repair_section(const ConfigValue& section, MaintenanceConfig& config) 
   take(section.field("workTimeout"), config.work_timeout);
   take(section.field("releaseTimeout"), config.release_timeout);
   take(section.field("rebootCommand"), config.reboot_command);
+  take_taint_key(section.field("taintKey"), config.keys.taint);
+  take_taint_key(section.field("startupTaintKey"), config.keys.startup_taint);
+  if (config.keys.taint == config.keys.startup_taint)
+    section.field("taintKey").refuse("another key than startupTaintKey", "change one of them");
   const auto validation = section.field("validation");
   const auto level = lower(text_or_empty(validation));
   if (!contains(Strings{"", "quick", "long"}, level)) validation.refuse("quick or long", "correct it");
@@ -118,26 +136,30 @@ const DriverPool* MaintenanceConfig::pool_of(const NodeLabels& labels) const {
   return pool == pools.end() ? nullptr : &*pool;
 }
 
-std::set<std::string> MaintenanceConfig::selector_keys() const {
-  std::set<std::string> keys;
-  for (const auto& pool : pools) {
-    for (const auto& label : pool.selector) keys.insert(label.first);
-  }
-  return keys;
-}
-
 MaintenanceConfig read_maintenance_config(const ConfigValue& repair, const ConfigValue& driver) {
   MaintenanceConfig config;
   if (repair.is_set()) read_repair_section(repair, config);
   if (driver.is_set()) read_driver_section(driver, config);
+  for (const auto& pool : config.pools) {
+    for (const auto& label : pool.selector) config.keys.labels.insert(label.first);
+  }
   return config;
 }
 
-MaintenanceConfig read_controller_config(const Json& data) {
+MaintenanceConfig read_controller_config(const Json& map) {
+  const auto& data = at(map, {"data"});
   if (!data.is_null()) ConfigValue{data, "its data"}.check_fields({"repair", "driver"});
   const auto repair = parse_yaml(string_at(data, {"repair"}), "repair");
   const auto driver = parse_yaml(string_at(data, {"driver"}), "driver");
-  return read_maintenance_config({repair, "repair"}, {driver, "driver"});
+  auto config = read_maintenance_config({repair, "repair"}, {driver, "driver"});
+  const auto& annotations = at(map, {"metadata", "annotations"});
+  config.retries_halts = annotations.contains(kRetryAnnotation);
+  auto halts = read_halts(string_at(annotations, {kHaltsAnnotation}));
+  if (!halts)
+    throw BadInput(concat("its annotation ", kHaltsAnnotation, " is damaged or from a later davit"),
+                   "remove it, if no driver in it is still to be kept from the nodes");
+  config.halts = std::move(*halts);
+  return config;
 }
 
 }  // namespace davit

@@ -25,6 +25,15 @@ struct DriverPool {
   DriverChoice driver;
 };
 
+/// Which of a Node's labels and taints matter.
+struct NodeKeys {
+  std::set<std::string> labels;  ///< that pools select by
+  std::string taint = kMaintenanceTaint;
+  std::string startup_taint = kStartupTaint;
+
+  bool operator==(const NodeKeys&) const = default;
+};
+
 /// The sections `repair` and `driver`; docs/repair.md and docs/driver.md explain each key. Times are in seconds.
 struct MaintenanceConfig {
   bool repairs = false;
@@ -43,6 +52,9 @@ struct MaintenanceConfig {
   std::optional<int64_t> wait_for_jobs;
   bool evicts_for_driver = true;
   std::vector<DriverPool> pools;
+  NodeKeys keys;
+  Halts halts;  ///< as its ConfigMap has them
+  bool retries_halts = false;
 
   // The agent's.
   bool long_validation = false;
@@ -57,13 +69,12 @@ struct MaintenanceConfig {
   bool installs() const { return has_container || !install_command.empty(); }
   /// The first that matches; null if none does.
   const DriverPool* pool_of(const NodeLabels& labels) const;
-  std::set<std::string> selector_keys() const;
 };
 
 /// Either may be unset. A wrong value is BadInput.
 MaintenanceConfig read_maintenance_config(const ConfigValue& repair, const ConfigValue& driver);
 
-/// From the data of the controller's ConfigMap.
-MaintenanceConfig read_controller_config(const Json& data);
+/// From the controller's ConfigMap.
+MaintenanceConfig read_controller_config(const Json& map);
 
 }  // namespace davit

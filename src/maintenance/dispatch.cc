@@ -20,6 +20,7 @@ class Dispatcher {
       const auto& order = node_.marks.record.order;
       !order ? consider() : order->has_begun() ? see_through(*order) : prepare(*order);
     }
+    if (!node_.is_unreadable) guard_from_autoscalers();
     return std::move(move_);
   }
 
@@ -61,9 +62,22 @@ class Dispatcher {
     }
   }
 
+  /// A guard that somebody else has set is theirs, and stays.
+  void guard_from_autoscalers() {
+    auto& present = move_.marks.guards;
+    if (!record().order) {
+      for (const auto& guard : std::exchange(record().guards, {})) present.erase(guard);
+      return;
+    }
+    for (const auto* guard : kAutoscalerGuards) {
+      if (present.insert(guard).second) add_once(record().guards, guard);
+    }
+  }
+
   void release() {
     if (std::exchange(record().cordoned, false)) move_.marks.cordoned = false;
     move_.marks.tainted = false;
+    record().taint.clear();
     record().order.reset();
     give_notice({}, 0);
   }
@@ -77,6 +91,8 @@ class Dispatcher {
     // By the clock, so that an id is not used again even if the record is lost.
     order.id = record().last_id = std::max(now_, record().last_id + 1);
     order.since = now_;
+    const auto key = config_.keys.taint == kMaintenanceTaint ? "" : config_.keys.taint;
+    record().taint = node_.marks.tainted ? node_.marks.record.taint : key;
     move_.marks.tainted = true;
     if (order.cordons() && !move_.marks.cordoned) {
       move_.marks.cordoned = record().cordoned = true;

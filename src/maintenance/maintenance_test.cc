@@ -389,12 +389,13 @@ TEST(MaintenanceState, RefusesWhatCouldReachACommand) {
   EXPECT_FALSE(read_record(R"({"format":1,"order":{"to":{"version":"550.1","tag":"550.1-x/../y"}}})"));
 }
 
+MaintenanceConfig config_in(const Json& data) { return read_controller_config({{"data", data}}); }
+
 TEST(MaintenanceConfig, ReadsPoolsAndNamesMistakes) {
-  const auto config =
-      read_controller_config({{"repair", "maxUnavailable: 5 %\nrebootCommand: [a, b]"},
-                              {"driver",
-                               "version: '570.26'\ncontainer: {repository: r, os: rhel9.4}\n"
-                               "pools: [{name: old, version: 535.104.05, nodeSelector: {legacy: true}}]"}});
+  const auto config = config_in({{"repair", "maxUnavailable: 5 %\nrebootCommand: [a, b]"},
+                                 {"driver",
+                                  "version: '570.26'\ncontainer: {repository: r, os: rhel9.4}\n"
+                                  "pools: [{name: old, version: 535.104.05, nodeSelector: {legacy: true}}]"}});
   EXPECT_EQ(config.max_unavailable.of(100, 1), 5);
   EXPECT_EQ(config.max_unavailable.of(3, 1), 1);
   EXPECT_EQ(config.pool_of({{"legacy", "true"}})->driver.tag, "535.104.05-rhel9.4");
@@ -402,10 +403,10 @@ TEST(MaintenanceConfig, ReadsPoolsAndNamesMistakes) {
   for (const auto* driver :
        {"version: 550", "version: $(id)", "verison: 550.1.2", "pools: [{name: a, version: 550.1.2}]",
         "{version: 550.1.2, container: {repository: r}}"}) {
-    EXPECT_THROW(read_controller_config({{"driver", driver}}), BadInput) << driver;
+    EXPECT_THROW(config_in({{"driver", driver}}), BadInput) << driver;
   }
-  EXPECT_THROW(read_controller_config({{"repair", "maxUnavailable: 0"}}), BadInput);
-  EXPECT_THAT(error_of([] { read_controller_config({{"repiar", ""}}); }), HasSubstr(R"(did you mean "repair")"));
+  EXPECT_THROW(config_in({{"repair", "maxUnavailable: 0"}}), BadInput);
+  EXPECT_THAT(error_of([] { config_in({{"repiar", ""}}); }), HasSubstr(R"(did you mean "repair")"));
 }
 
 }  // namespace

@@ -5,25 +5,38 @@
 
 namespace davit {
 
-MaintenanceNode read_maintenance_node(const Json& object, const std::set<std::string>& label_keys) {
+MaintenanceNode read_maintenance_node(const Json& object, const NodeKeys& keys) {
   const auto parsed = k8s::Node::parse(object);
   MaintenanceNode node;
   node.name = parsed.name;
+  node.uid = parsed.uid;
   node.version = parsed.resource_version;
   node.ready = parsed.condition("Ready").status == "True";
   node.skipped = parsed.label(kSkipLabel) == "true";
-  for (const auto& key : label_keys) {
+  for (const auto& key : keys.labels) {
     if (parsed.labels.contains(key)) node.labels[key] = parsed.label(key);
-  }
-  if (!parsed.taints.empty()) node.taints = to_text(at(object, {"spec", "taints"}));
-  for (const auto& taint : parsed.taints) {
-    node.marks.tainted |= taint.key == kMaintenanceTaint;
-    node.marks.unvalidated |= taint.key == kStartupTaint;
   }
   node.report = read_report(parsed.annotation(kReportAnnotation));
   const auto record = read_record(parsed.annotation(kMaintenanceAnnotation));
   node.is_unreadable = !record;
   node.marks.record = record.value_or(MaintenanceRecord());
+  auto others = Json::array();
+  for (const auto& taint : at(object, {"spec", "taints"})) {
+    const auto key = string_at(taint, {"key"});
+    // The key may have been changed while the node was out.
+    if (contains(Strings{keys.taint, kMaintenanceTaint, node.marks.record.taint}, key)) {
+      node.marks.tainted = true;
+    } else if (key == keys.startup_taint) {
+      node.marks.unvalidated = true;
+      node.startup_taint += (node.startup_taint.empty() ? "" : ",") + to_text(taint);
+    } else {
+      others.push_back(taint);
+    }
+  }
+  if (!others.empty()) node.other_taints = to_text(others);
+  for (const auto* guard : kAutoscalerGuards) {
+    if (parsed.annotations.contains(guard)) node.marks.guards.insert(guard);
+  }
   node.marks.cordoned = parsed.unschedulable;
   node.marks.retry = parsed.annotations.contains(kRetryAnnotation);
   if (const auto tag = parsed.label(kContainerLabel); is_driver_tag(tag)) node.marks.container = tag;
@@ -36,18 +49,21 @@ Json marks_patch(const MaintenanceNode& node, const MaintenanceNode::Marks& want
   patch["metadata"]["resourceVersion"] = node.version;
   patch["metadata"]["annotations"][kMaintenanceAnnotation] = to_annotation(wanted.record);
   if (present.retry && !wanted.retry) patch["metadata"]["annotations"][kRetryAnnotation] = nullptr;
+  for (const auto* guard : kAutoscalerGuards) {
+    if (present.guards.contains(guard) != wanted.guards.contains(guard))
+      patch["metadata"]["annotations"][guard] = wanted.guards.contains(guard) ? Json("true") : Json();
+  }
   if (present.container != wanted.container) {
     patch["metadata"]["labels"][kContainerLabel] = wanted.container.empty() ? Json() : Json(wanted.container);
   }
   if (present.cordoned != wanted.cordoned) patch["spec"]["unschedulable"] = wanted.cordoned ? Json(true) : Json();
   if (present.tainted == wanted.tainted && present.unvalidated == wanted.unvalidated) return patch;
 
-  auto taints = Json::array();
-  for (const auto& taint : node.taints.empty() ? Json() : parse_json(node.taints, node.name)) {
-    const auto key = string_at(taint, {"key"});
-    if (key != kMaintenanceTaint && (key != kStartupTaint || wanted.unvalidated)) taints.push_back(taint);
-  }
-  if (wanted.tainted) taints.push_back({{"key", kMaintenanceTaint}, {"effect", "NoSchedule"}});
+  auto taints = node.other_taints.empty() ? Json::array() : parse_json(node.other_taints, node.name);
+  for (const auto& taint : parse_json(concat("[", wanted.unvalidated ? node.startup_taint : "", "]"), node.name))
+    taints.push_back(taint);
+  const auto& key = wanted.record.taint;
+  if (wanted.tainted) taints.push_back({{"key", key.empty() ? kMaintenanceTaint : key}, {"effect", "NoSchedule"}});
   patch["spec"]["taints"] = taints;
   return patch;
 }

@@ -15,17 +15,20 @@ struct MaintenanceNode {
     bool unvalidated = false;
     bool retry = false;
     std::string container;
+    std::set<std::string> guards;  ///< those of kAutoscalerGuards that the Node has, whoever set them
 
     bool operator==(const Marks&) const = default;
   };
 
   std::string name;
+  std::string uid;
   std::string version;  ///< of the object
   bool ready = false;
   bool skipped = false;
   bool is_unreadable = false;  ///< its record is damaged, or from a later davit
   NodeLabels labels;           ///< only those that pools select by
-  std::string taints;          ///< as JSON, since a patch must repeat them all
+  std::string other_taints;    ///< as JSON, since a patch must repeat them all
+  std::string startup_taint;   ///< likewise; empty if it has none
   std::optional<NodeReport> report;
   Marks marks;
 
@@ -34,7 +37,7 @@ struct MaintenanceNode {
   bool operator==(const MaintenanceNode&) const = default;
 };
 
-MaintenanceNode read_maintenance_node(const Json& object, const std::set<std::string>& label_keys);
+MaintenanceNode read_maintenance_node(const Json& object, const NodeKeys& keys);
 
 /// A merge patch, which the server refuses if the Node has changed since it was read.
 Json marks_patch(const MaintenanceNode& node, const MaintenanceNode::Marks& wanted);

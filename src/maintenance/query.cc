@@ -10,7 +10,7 @@ MaintenanceConfig fetch_maintenance_config(const std::string& name_space) {
   std::map<std::string, Json> found;
   for_each_object(k8s::paths::with(k8s::paths::config_maps(name_space), "labelSelector",
                                    "app.kubernetes.io/name=davit,app.kubernetes.io/component=controller"),
-                  [&](const Json& map) { found[k8s::Metadata::parse(map).name_space] = at(map, {"data"}); });
+                  [&](const Json& map) { found[k8s::Metadata::parse(map).name_space] = map; });
   if (found.empty()) {
     throw Error(concat("davit-controller is not installed", name_space.empty() ? "" : " in that namespace"),
                 "set driver.version or repair.enabled in the chart");
@@ -21,10 +21,9 @@ MaintenanceConfig fetch_maintenance_config(const std::string& name_space) {
 }
 
 std::vector<MaintenanceNode> fetch_maintenance_nodes(const MaintenanceConfig& config) {
-  const auto keys = config.selector_keys();
   std::vector<MaintenanceNode> nodes;
   for_each_object(k8s::paths::nodes(), [&](const Json& object) {
-    if (auto node = read_maintenance_node(object, keys); node.matters()) nodes.push_back(std::move(node));
+    if (auto node = read_maintenance_node(object, config.keys); node.matters()) nodes.push_back(std::move(node));
   });
   return nodes;
 }

@@ -75,6 +75,7 @@ std::vector<NodeProgress> rollout_status(const std::vector<MaintenanceNode>& nod
                                          int64_t now) {
   Census census;
   for (const auto& node : nodes) census.add(node, now);
+  census.add_stored_halts(config);
   std::vector<NodeProgress> rows;
   rows.reserve(nodes.size());
   for (const auto& node : nodes) rows.push_back(progress_of(node, config, census, now));

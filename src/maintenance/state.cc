@@ -25,7 +25,8 @@ DAVIT_JSON_STRUCT(NodeReport, boot, installs, driver, last_driver, gpu_count, ne
 DAVIT_JSON_STRUCT(WorkOrder, id, work, phase, since, evict_at, is_idle, gpus, cause, boot, gpu_count, from, to,
                   is_rollback, note)
 DAVIT_JSON_STRUCT(PastWork, work, ending, time, gpus, message)
-DAVIT_JSON_STRUCT(MaintenanceRecord, last_id, order, cordoned, last, halt, halt_reason)
+DAVIT_JSON_STRUCT(MaintenanceRecord, last_id, order, cordoned, last, halt, halt_reason, taint, guards)
+DAVIT_JSON_STRUCT(Halt, driver, node, uid, reason)
 
 namespace {
 
@@ -113,6 +114,18 @@ std::optional<MaintenanceRecord> read_record(std::string_view text) {
   auto record = annotation_value<MaintenanceRecord>(text);
   if (record && record->order && !(is_sound(record->order->from) && is_sound(record->order->to))) return std::nullopt;
   return record;
+}
+
+std::string to_annotation(const Halts& halts) { return to_text({{"format", 1}, {"halts", halts}}); }
+
+std::optional<Halts> read_halts(std::string_view text) {
+  if (text.empty()) return Halts();
+  try {
+    const auto stored = parse_json(text, kHaltsAnnotation);
+    if (number_at(stored, {"format"}) == 1) return stored.at("halts").get<Halts>();
+  } catch (const std::exception&) {  // the caller says what to do
+  }
+  return std::nullopt;
 }
 
 }  // namespace davit

@@ -15,6 +15,10 @@ constexpr const char* kSkipLabel = "davit.dev/skip-upkeep";
 constexpr const char* kContainerLabel = "davit.dev/driver-container";  ///< picks the driver's DaemonSet by image tag
 constexpr const char* kMaintenanceTaint = "davit.dev/upkeep";
 constexpr const char* kStartupTaint = "davit.dev/unvalidated";
+/// Set to true, these keep Karpenter and Cluster Autoscaler from removing a node that davit has emptied.
+constexpr const char* kAutoscalerGuards[] = {"karpenter.sh/do-not-disrupt",
+                                             "cluster-autoscaler.kubernetes.io/scale-down-disabled"};
+constexpr const char* kHaltsAnnotation = "davit.dev/halts";       ///< on the controller's ConfigMap
 constexpr const char* kEvictAtAnnotation = "davit.dev/evict-at";  ///< on a pod
 
 enum class Work { kNone, kReset, kReboot, kDriver, kValidate };
@@ -102,9 +106,26 @@ struct MaintenanceRecord {
   PastWork last;
   DriverChoice halt;  ///< a driver that failed here, and so is rolled out nowhere
   std::string halt_reason;
+  std::string taint;  ///< the key of the taint that it has set, if that is not kMaintenanceTaint
+  Strings guards;     ///< those of kAutoscalerGuards that it has set
 
   bool operator==(const MaintenanceRecord&) const = default;
 };
+
+/// A copy of a node's halt, which outlasts the Node.
+struct Halt {
+  DriverChoice driver;
+  std::string node;
+  std::string uid;
+  std::string reason;
+
+  bool operator==(const Halt&) const = default;
+};
+using Halts = std::vector<Halt>;
+
+std::string to_annotation(const Halts& halts);
+/// Nothing if the text is damaged or of another format. Empty text has none.
+std::optional<Halts> read_halts(std::string_view text);
 
 std::string to_annotation(const NodeReport& report);
 std::string to_annotation(const MaintenanceRecord& record);

@@ -31,6 +31,15 @@ constexpr DcgmField as_label(std::string_view name, bool on, const char* fact) {
   return {name, "label", on, Source::kText, fact, 1, false, {}};
 }
 
+constexpr DcgmField extra(DcgmField field) {
+  field.is_extra = true;
+  return field;
+}
+
+constexpr DcgmField derived(std::string_view name, Source source, std::string_view help) {
+  return {name, "gauge", kOff, source, "", 1, true, help};
+}
+
 // clang-format off
 constexpr DcgmField kDcgmFields[] = {
     card_gauge("DCGM_FI_DEV_SM_CLOCK", kOn, "sm_mhz", "Clock of the multiprocessors, in MHz."),
@@ -74,6 +83,30 @@ constexpr DcgmField kDcgmFields[] = {
     card_counter("DCGM_FI_DEV_CORRECTABLE_REMAPPED_ROWS", kOn, "remapped_correctable", "Rows replaced for corrected errors."),
     card_gauge("DCGM_FI_DEV_ROW_REMAP_FAILURE", kOn, "remapped_failed", "1 if a row could not be replaced."),
     card_gauge("DCGM_FI_DEV_ROW_REMAP_PENDING", kOff, "remapped_pending", "1 if a row waits for a reset to be replaced."),
+    card_gauge("DCGM_FI_DEV_CLOCKS_EVENT_REASONS", kOff, "throttle_reasons", "Why the clocks are low, as NVML's bits."),
+    card_gauge("DCGM_FI_DEV_CLOCK_THROTTLE_REASONS", kOff, "throttle_reasons", "Why the clocks are low, as NVML's bits."),
+    extra(card_gauge("DCGM_FI_DEV_APP_SM_CLOCK", kOff, "application_sm_mhz", "Clock chosen for the multiprocessors, in MHz.")),
+    extra(card_gauge("DCGM_FI_DEV_APP_MEM_CLOCK", kOff, "application_memory_mhz", "Clock chosen for the memory, in MHz.")),
+    extra(card_counter("DCGM_FI_DEV_PCIE_TX_THROUGHPUT", kOff, "pcie_sent_kbps", "KB a second sent over PCIe.")),
+    extra(card_counter("DCGM_FI_DEV_PCIE_RX_THROUGHPUT", kOff, "pcie_received_kbps", "KB a second received over PCIe.")),
+    extra(card_counter("DCGM_FI_DEV_NVLINK_CRC_FLIT_ERROR_COUNT_TOTAL", kOff, "nvlink_flit_errors", "NVLink flow-control errors.")),
+    extra(card_counter("DCGM_FI_DEV_NVLINK_CRC_DATA_ERROR_COUNT_TOTAL", kOff, "nvlink_data_errors", "NVLink data errors.")),
+    extra(card_counter("DCGM_FI_DEV_NVLINK_REPLAY_ERROR_COUNT_TOTAL", kOff, "nvlink_replays", "NVLink packets that were sent again.")),
+    extra(card_counter("DCGM_FI_DEV_NVLINK_RECOVERY_ERROR_COUNT_TOTAL", kOff, "nvlink_recoveries", "Times that an NVLink was trained again.")),
+    extra({"DCGM_FI_DEV_NVLINK_BANDWIDTH_L0", "counter", kOff, Source::kCard, "first_nvlink_kibps", 1000, true,
+           "Data on the first NVLink, in thousands of KiB a second. Despite its type it is a rate."}),
+    derived("DCGM_FI_DEV_COUNT", Source::kCount, "GPUs of the node."),
+    derived("DCGM_EXP_XID_ERRORS_COUNT", Source::kRecentXids, "Xids within the window."),
+    derived("DCGM_EXP_CLOCK_EVENTS_COUNT", Source::kRecentClockEvents, "Half minutes within the window in which a clock was held low."),
+    derived("DCGM_EXP_GPU_HEALTH_STATUS", Source::kHealth, "0 if the part is well, 10 if it is degraded, 20 if the GPU is out."),
+    derived("DCGM_EXP_P2P_STATUS", Source::kPeers, "0 if NVLink leads to the peer, else 5."),
+    extra(as_label("DCGM_FI_NVML_VERSION", kOff, "nvml")),
+    extra(as_label("DCGM_FI_DEV_SERIAL", kOff, "serial")),
+    extra(as_label("DCGM_FI_DEV_VBIOS_VERSION", kOff, "vbios")),
+    extra(as_label("DCGM_FI_DEV_INFOROM_IMAGE_VER", kOff, "inforom")),
+    extra(as_label("DCGM_FI_DEV_OEM_INFOROM_VER", kOff, "oem_inforom")),
+    extra(as_label("DCGM_FI_DEV_ECC_INFOROM_VER", kOff, "ecc_inforom")),
+    extra(as_label("DCGM_FI_DEV_POWER_INFOROM_VER", kOff, "power_inforom")),
     as_label("DCGM_FI_DRIVER_VERSION", kOn, "driver"),
     as_label("DCGM_FI_DEV_NAME", kOff, "name"),
     as_label("DCGM_FI_DEV_BRAND", kOff, "brand"),
@@ -92,6 +125,37 @@ constexpr DcgmField kDcgmFields[] = {
     as_rate("DCGM_FI_PROF_NVLINK_RX_BYTES", kOff, "nvlink_received_mibps", "Bytes a second received over NVLink."),
 };
 // clang-format on
+
+/// The names of dcgm-exporter 1, after `dcgm_`, that are not just today's in lower case after `DCGM_FI_DEV_`.
+constexpr std::pair<std::string_view, std::string_view> kOldNames[] = {
+    {"memory_clock", "mem_clock"},
+    {"gpu_utilization", "gpu_util"},
+    {"mem_copy_utilization", "mem_copy_util"},
+    {"enc_utilization", "enc_util"},
+    {"dec_utilization", "dec_util"},
+    {"ecc_sbe_volatile_total", "ecc_sbe_vol_total"},
+    {"ecc_dbe_volatile_total", "ecc_dbe_vol_total"},
+    {"ecc_sbe_aggregate_total", "ecc_sbe_agg_total"},
+    {"ecc_dbe_aggregate_total", "ecc_dbe_agg_total"},
+    {"retired_pages_sbe", "retired_sbe"},
+    {"retired_pages_dbe", "retired_dbe"},
+    {"retired_pages_pending", "retired_pending"},
+    {"nvlink_flit_crc_error_count_total", "nvlink_crc_flit_error_count_total"},
+    {"nvlink_data_crc_error_count_total", "nvlink_crc_data_error_count_total"}};
+
+/// The field that a CSV's word means, if any, and the name under which it is then served.
+std::pair<const DcgmField*, std::string> find_field(const std::string& word) {
+  auto wanted = lower(word);
+  const bool is_old =
+      wanted.starts_with("dcgm_") && !wanted.starts_with("dcgm_fi_") && !wanted.starts_with("dcgm_exp_");
+  if (is_old) {
+    const auto* renamed = std::ranges::find(kOldNames, wanted.substr(5), [](const auto& pair) { return pair.first; });
+    wanted = concat("dcgm_fi_dev_", renamed == std::end(kOldNames) ? wanted.substr(5) : std::string(renamed->second));
+  }
+  const auto* field = std::ranges::find(kDcgmFields, wanted, [](const DcgmField& one) { return lower(one.name); });
+  if (field == std::end(kDcgmFields)) return {};
+  return {field, is_old || word.starts_with("dcgm_fi_prof_") ? lower(word) : std::string(field->name)};
+}
 
 std::string unquoted(std::string_view cell) {
   cell = trim(cell);
@@ -121,7 +185,8 @@ std::string suggest_field(std::string_view name) {
 Counters default_counters() {
   Counters counters;
   for (const auto& field : kDcgmFields) {
-    if (field.is_default) counters.chosen.push_back({&field, std::string(field.type), std::string(field.help)});
+    if (field.is_default)
+      counters.chosen.push_back({&field, std::string(field.name), std::string(field.type), std::string(field.help)});
   }
   return counters;
 }
@@ -141,9 +206,8 @@ Counters parse_counters(std::string_view text, std::string_view source) {
     const auto name = next_cell(line);
     auto type = lower(next_cell(line));
     const auto place = concat(source, ":", number, ": ");
-    const auto* field =
-        std::ranges::find(kDcgmFields, lower(name), [](const DcgmField& one) { return lower(one.name); });
-    const bool is_known = field != std::end(kDcgmFields);
+    const auto [field, served_as] = find_field(name);
+    const bool is_known = field != nullptr;
     if (!is_known && !lower(name).starts_with("dcgm_")) {
       if (counters.chosen.empty() && has_substring(lower(name), "field")) continue;  // a heading
       throw BadInput(concat(place, quote(name), " is not a DCGM field"),
@@ -160,9 +224,12 @@ Counters parse_counters(std::string_view text, std::string_view source) {
       lacking.push_back(hint.empty() ? printable(name.substr(0, 80)) : concat(printable(name), " (", hint, ")"));
     } else if (field->source == Source::kText && type != "label") {
       throw BadInput(concat(place, field->name, " is no measurement"), "give it the type label");
-    } else if (std::ranges::count(counters.chosen, field, &Counter::field) == 0) {
+    } else if (field->name.starts_with("DCGM_EXP_") && type == "label") {
+      throw BadInput(concat(place, field->name, " has several series, so it cannot be a label"),
+                     "give it the type gauge");
+    } else if (std::ranges::count(counters.chosen, served_as, &Counter::name) == 0) {
       const auto help = unquoted(line.substr(0, line.find_last_not_of(",;\t ") + 1));
-      counters.chosen.push_back({field, type, help.empty() ? std::string(field->help) : help});
+      counters.chosen.push_back({field, served_as, type, help.empty() ? std::string(field->help) : help});
     }
   }
   if (lacking.empty() && counters.chosen.empty()) counters.warnings.push_back(concat(source, " lists no field"));

@@ -12,6 +12,11 @@ struct DcgmField {
     kDevice,  ///< a reading of the GPU or of the instance
     kXid,
     kLicence,
+    kCount,
+    kRecentXids,
+    kRecentClockEvents,
+    kHealth,
+    kPeers,
     kText,  ///< which can only be a label
   };
   std::string_view name;
@@ -22,10 +27,12 @@ struct DcgmField {
   double unit;  ///< what the reading is divided by
   bool is_whole;
   std::string_view help;
+  bool is_extra = false;  ///< the driver is asked for it only if it is chosen
 };
 
 struct Counter {
   const DcgmField* field;
+  std::string name;  ///< the field's, or the one that dcgm-exporter 1 had for it
   std::string type;  ///< gauge, counter, untyped or label
   std::string help;
 };
@@ -33,6 +40,10 @@ struct Counter {
 struct Counters {
   std::vector<Counter> chosen;
   Strings warnings;  ///< of fields that only DCGM has
+
+  bool needs_extras() const {
+    return std::ranges::any_of(chosen, [](const Counter& counter) { return counter.field->is_extra; });
+  }
 };
 
 /// Those that dcgm-exporter 4.8 has by default.

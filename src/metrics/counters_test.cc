@@ -7,8 +7,8 @@ namespace {
 
 std::string chosen_by(std::string_view csv) {
   std::string text;
-  for (const auto& [field, type, help] : parse_counters(csv, "c.csv").chosen)
-    text += concat(field->name, "|", type, "|", help, "\n");
+  for (const auto& [field, name, type, help] : parse_counters(csv, "c.csv").chosen)
+    text += concat(name, "|", type, "|", help, "\n");
   return text;
 }
 
@@ -22,6 +22,11 @@ TEST(Counters, ReadTheSameHoweverTheyAreSaved) {
   }
 }
 
+TEST(Counters, KeepTheNamesOfTheFirstExporter) {
+  EXPECT_EQ(chosen_by("dcgm_gpu_utilization, gauge, A\ndcgm_fb_used, gauge, B\ndcgm_fi_prof_dram_active, gauge, C"),
+            "dcgm_gpu_utilization|gauge|A\ndcgm_fb_used|gauge|B\ndcgm_fi_prof_dram_active|gauge|C\n");
+}
+
 TEST(Counters, NameTheLineThatIsWrong) {
   EXPECT_THAT(error_of([] { chosen_by("\r\nDCGM_FI_DEV_GPU_TEMP, guage, Hot"); }),
               HasSubstr(R"(c.csv:2: "guage" is not a type)"));
@@ -32,9 +37,11 @@ TEST(Counters, NameTheLineThatIsWrong) {
 }
 
 TEST(Counters, ThatOnlyDcgmHasAreLeftOutWithAWarning) {
-  const auto counters = parse_counters("DCGM_EXP_P2P_STATUS, counter, x\nDCGM_FI_DEV_GPU_TEMPP, gauge, x\n", "c.csv");
+  const auto counters =
+      parse_counters("DCGM_FI_DEV_CPU_UTIL_TOTAL, counter, x\nDCGM_FI_DEV_GPU_TEMPP, gauge, x\n", "c.csv");
   EXPECT_THAT(counters.chosen, IsEmpty());
-  EXPECT_THAT(counters.warnings, ElementsAre(HasSubstr("DCGM_EXP_P2P_STATUS, DCGM_FI_DEV_GPU_TEMPP (did you mean")));
+  EXPECT_THAT(counters.warnings,
+              ElementsAre(HasSubstr("DCGM_FI_DEV_CPU_UTIL_TOTAL, DCGM_FI_DEV_GPU_TEMPP (did you mean")));
 }
 
 }  // namespace

@@ -70,14 +70,14 @@ inline constexpr ProcessList kMpsClients{nvmlDeviceGetMPSComputeRunningProcesses
                                          {"nvmlDeviceGetMPSComputeRunningProcesses_v2"}};
 
 template <typename Char>
-void print_text(const Char* text) {
-  std::putchar('"');
+void print_text(const Char* text, std::FILE* out = stdout) {
+  std::fputc('"', out);
   for (; *text; ++text) {
     const auto code = static_cast<unsigned>(*text) & 0xffff;
-    std::printf(code < 0x20 || code > 0x7e || code == '"' || code == '\\' ? "\\u%04x" : "%c",
-                code >= 0xd800 ? '?' : code);
+    std::fprintf(out, code < 0x20 || code > 0x7e || code == '"' || code == '\\' ? "\\u%04x" : "%c",
+                 code >= 0xd800 ? '?' : code);
   }
-  std::putchar('"');
+  std::fputc('"', out);
 }
 
 inline void print_field(const char* key, const char* text) {

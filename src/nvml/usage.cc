@@ -1,5 +1,6 @@
 // What a GPU does not tell is left out. Rates cover the time since this thread's last sample.
 
+#include <cstdlib>
 #include <ctime>
 #include <utility>
 
@@ -18,6 +19,7 @@ struct NamedId {
 };
 #define NAMED_ID(ours, id, theirs) {#ours, id},
 constexpr NamedId kUsageFields[] = {DAVIT_NVML_USAGE_FIELDS(NAMED_ID)};
+constexpr NamedId kExtraFields[] = {DAVIT_NVML_EXTRA_FIELDS(NAMED_ID)};
 constexpr NamedId kGpmMetrics[] = {DAVIT_NVML_GPM_METRICS(NAMED_ID)};
 
 /// The last two samples of a GPU's or an instance's performance counters.
@@ -26,11 +28,15 @@ struct Profiler {
   bool has_earlier;
 };
 
+struct NvLinkTraffic {
+  double kib;
+  bool is_known;
+};
+
 struct LastSample {
   double taken;
   unsigned long long wall_microseconds;
-  double nvlink_kib;
-  bool has_nvlink;
+  NvLinkTraffic all_links, first_link;
   Profiler whole, instances[kInstanceIds];
 };
 thread_local LastSample last_sample;
@@ -98,6 +104,14 @@ void add_activity(Device device, ReadingPrinter& readings) {
   readings.add("mean_gpu_percent", sum / count);
 }
 
+void add_nvlink_rate(const char* name, const FieldValue& sent, const FieldValue& received, double seconds,
+                     NvLinkTraffic& last, ReadingPrinter& readings) {
+  const NvLinkTraffic now{static_cast<double>(sent.whole() + received.whole()),
+                          sent.status == kSuccess && received.status == kSuccess};
+  if (now.is_known && last.is_known && now.kib >= last.kib) readings.add(name, (now.kib - last.kib) / seconds);
+  last = now;
+}
+
 void add_fields(Device device, double seconds, ReadingPrinter& readings) {
   constexpr auto kCount = std::size(kUsageFields);
   FieldValue fields[kCount + 3];
@@ -107,20 +121,57 @@ void add_fields(Device device, double seconds, ReadingPrinter& readings) {
   sent.id = kNvLinkSentField;
   received.id = kNvLinkReceivedField;
   sent.scope = received.scope = kAllNvLinks;
-  const bool had_nvlink = std::exchange(last_sample.has_nvlink, false);
-  if (!read_fields(device, fields)) return;
+  if (!read_fields(device, fields)) {
+    last_sample.all_links = {};
+    return;
+  }
   for (size_t i = 0; i < kCount; ++i) {
     if (fields[i].status == kSuccess) readings.add(kUsageFields[i].name, fields[i].whole());
   }
   // Driver 545 calls this integer a double. Memory with no sensor reads 0, or rubbish.
   if (heat.status == kSuccess && heat.narrow > 0 && heat.narrow <= kHottestCelsius)
     readings.add("memory_celsius", heat.narrow);
-  if (sent.status != kSuccess || received.status != kSuccess) return;
-  const auto kib = static_cast<double>(sent.whole() + received.whole());
-  if (had_nvlink && kib >= last_sample.nvlink_kib)
-    readings.add("nvlink_kibps", (kib - last_sample.nvlink_kib) / seconds);
-  last_sample.nvlink_kib = kib;
-  last_sample.has_nvlink = true;
+  add_nvlink_rate("nvlink_kibps", sent, received, seconds, last_sample.all_links, readings);
+}
+
+/// No default metric has these, and each PCIe figure keeps the driver busy for 20 ms.
+void add_extras(Device device, double seconds, ReadingPrinter& readings) {
+  readings.ask("application_sm_mhz", nvmlDeviceGetApplicationsClock, device, kSmClock);
+  readings.ask("application_memory_mhz", nvmlDeviceGetApplicationsClock, device, kMemoryClock);
+  readings.ask("pcie_sent_kbps", nvmlDeviceGetPcieThroughput, device, kPcieSent);
+  readings.ask("pcie_received_kbps", nvmlDeviceGetPcieThroughput, device, kPcieReceived);
+  constexpr auto kCount = std::size(kExtraFields);
+  FieldValue fields[kCount + 2];
+  for (size_t i = 0; i < kCount; ++i) fields[i].id = kExtraFields[i].id;
+  fields[kCount].id = kNvLinkSentField;
+  fields[kCount + 1].id = kNvLinkReceivedField;
+  if (!read_fields(device, fields)) {
+    last_sample.first_link = {};
+    return;
+  }
+  for (size_t i = 0; i < kCount; ++i) {
+    if (fields[i].status == kSuccess) readings.add(kExtraFields[i].name, fields[i].whole());
+  }
+  add_nvlink_rate("first_nvlink_kibps", fields[kCount], fields[kCount + 1], seconds, last_sample.first_link, readings);
+}
+
+void print_facts(Device device, std::FILE* out) {
+  const char* separator = "";
+  const auto ask = [&](const char* name, const auto& query, auto... leading) {
+    char text[kTextSize] = {};
+    if (query(leading..., text, sizeof text - 1) != kSuccess) return;
+    std::fprintf(out, R"(%s"%s":)", std::exchange(separator, ","), name);
+    print_text(text, out);
+  };
+  std::fputs(R"(,"facts":{)", out);
+  ask("nvml", nvmlSystemGetNVMLVersion);
+  ask("serial", nvmlDeviceGetSerial, device);
+  ask("vbios", nvmlDeviceGetVbiosVersion, device);
+  ask("inforom", nvmlDeviceGetInforomImageVersion, device);
+  ask("oem_inforom", nvmlDeviceGetInforomVersion, device, kOemInforom);
+  ask("ecc_inforom", nvmlDeviceGetInforomVersion, device, kEccInforom);
+  ask("power_inforom", nvmlDeviceGetInforomVersion, device, kPowerInforom);
+  std::fputc('}', out);
 }
 
 void add_profile(Device device, unsigned instance, Profiler& profiler, ReadingPrinter& readings) {
@@ -153,6 +204,7 @@ void print_readings(Device device, double seconds, bool is_divided, std::FILE* o
   readings.ask<unsigned long long>("energy_mj", nvmlDeviceGetTotalEnergyConsumption, device);
   add_fields(device, seconds, readings);
   add_activity(device, readings);
+  if (std::getenv(kExtrasVariable)) add_extras(device, seconds, readings);
   if (!is_divided) add_profile(device, kNoInstance, last_sample.whole, readings);
   add_memory(device, readings);  // last, so as to be near the list of processes in time
 }
@@ -227,6 +279,7 @@ void print_usage(Device device, std::FILE* out) {
 
   std::fputc('{', out);
   print_readings(device, seconds, is_divided, out);
+  if (std::getenv(kExtrasVariable)) print_facts(device, out);
   if (is_divided) print_instances(device, out);
   if (print_processes(device, out)) print_process_activity(device, out);
   std::fprintf(out, R"(,"seconds":%.6f,"took":%.6f})", seconds, seconds_on(CLOCK_MONOTONIC) - start);

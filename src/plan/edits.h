@@ -92,9 +92,9 @@ struct Edits {
   Strings env;
   RootEdits root;
 
-  Strings granted;  ///< each device, for people: `0 (GPU-...)`
+  Strings granted;      ///< each device, for people: `0 (GPU-...)`
   Strings granted_ids;  ///< and for programs: its UUID, or its index if it has none
-  Strings notes;    ///< why things are as they are, where that is not obvious
+  Strings notes;        ///< why things are as they are, where that is not obvious
   Strings warnings;
 };
 

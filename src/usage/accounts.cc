@@ -32,6 +32,7 @@ DeviceUsage* device_for(GpuUse& gpu, int64_t instance) {
 
 void lay_out(GpuUse& use, const UsageSample& usage) {
   use.readings = usage.readings;
+  use.facts = usage.facts;
   use.slices = usage.slices.value_or(use.gpu->mig_enabled == true ? 7 : 0);
   for (const auto& mig : use.gpu->mig_devices) {
     if (device_for(use, mig.gpu_instance)) continue;
@@ -169,6 +170,7 @@ GpuUse attribute(const Gpu& gpu, const AccountsInput& input, const UsageSample& 
 /// The counts that health is judged by are read once, and shown as readings too.
 void add_signals(Readings& readings, const HealthSignals& signals) {
   const auto add = [&](const char* name, int64_t count) { readings[name] = static_cast<double>(count); };
+  if (signals.throttle_reasons) add("throttle_reasons", *signals.throttle_reasons);
   if (signals.pcie_replays) add("pcie_replays", *signals.pcie_replays);
   if (const auto& rows = signals.remapped_rows) {
     add("remapped_correctable", rows->correctable);

@@ -1,6 +1,7 @@
 #pragma once
 
 #include "k8s/allocations.h"
+#include "usage/recent_events.h"
 #include "usage/snapshot.h"
 
 namespace davit {
@@ -11,6 +12,8 @@ struct AccountsInput {
   /// Without a kubelet, a container holds a device for as long as it has a process on it.
   std::optional<Allocations> allocations = {};
   std::chrono::milliseconds interval = std::chrono::seconds(5);  ///< between samples
+  RecentEvents::Windows windows = {};
+  Path jobs_folder = {};
 };
 
 /// Divides each device among its tenants, and keeps the totals of those that are still there.

@@ -157,6 +157,7 @@ Snapshot without_tenants(Snapshot snapshot) {
   for (auto& gpu : snapshot.gpus) {
     for (auto& device : gpu.devices) {
       device.tenants.clear();
+      device.jobs.clear();
       device.rest.processes.clear();
     }
   }

@@ -51,7 +51,8 @@ struct DeviceUsage : Use, Tenure {
   double share = 1;  ///< of the GPU
   Readings readings;
   std::vector<TenantUse> tenants;
-  Use rest;  ///< the host's processes, and what the driver ascribes to none
+  Strings jobs;  ///< that a batch scheduler says are on it
+  Use rest;      ///< the host's processes, and what the driver ascribes to none
 };
 
 struct GpuUse {
@@ -60,7 +61,9 @@ struct GpuUse {
   bool is_asleep = false;  ///< it has none either, as asking would wake it
   std::optional<Monitor::Clock::time_point> sampled;
   Readings readings;
-  int slices = 0;  ///< that MIG has to give
+  std::map<std::string, std::string> facts;
+  std::map<int, uint64_t> recent_xids, recent_clock_events;  ///< how many of each number, or of each bit of the reasons
+  int slices = 0;                                            ///< that MIG has to give
   std::vector<DeviceUsage> devices;
 };
 

@@ -137,7 +137,7 @@ C
   docker commit job localhost/preloading:1
   docker run -d --name second --network none -v $PARTS:/sim:ro --gpus 1 -e CUDA_DEVICE_MEMORY_LIMIT=1g localhost/preloading:1 sleep 60
   run -0 docker exec second env -i /sim/gpu-load-linked next info
-  says /.davit/libdavit-limit.so
+  says /usr/lib/davit-driver/libdavit-limit.so
   says "of 1024"
   run -0 docker exec second cat /proc/self/maps /etc/ld.so.preload
   says /sim/other.so

@@ -10,7 +10,8 @@ VICTIM=/var/victim LOWER=/var/hostile-image COMPAT=/usr/local/cuda/compat
 PATHS=(/etc/ /etc/ld.so.cache /etc/ld.so.conf /etc/ld.so.conf.d/ /etc/ld.so.conf.d/00-davit.conf /etc/ld.so.preload
   /etc/ld-musl-x86_64.path /etc/vulkan/ /etc/nvidia/ /etc/nvidia/nvidia-application-profiles-rc.d/10-container.conf
   /run/ /run/nvidia-persistenced/socket /usr/ /usr/bin/ /usr/bin/nvidia-smi "$LIB/" "$LIB/libcuda.so.1" /lib/firmware/
-  /opt/lib/libnvidia-ml.so.1 "$COMPAT/" "$COMPAT/libcuda.so.580.65.06" /.davit/ /.davit/links /.davit/scratch/ /.davit/limit/)
+  /opt/lib/libnvidia-ml.so.1 "$COMPAT/" "$COMPAT/libcuda.so.580.65.06" /.davit/ /.davit/links /.davit/scratch/
+  /usr/lib/davit-driver/ /usr/lib/davit-driver/driver/ /usr/lib/davit-driver/limit/)
 LINKS=(absolute dangling escaping magic loop)
 OTHERS=(fifo device sparse other-type)
 
@@ -100,7 +101,7 @@ P
 clear_place() {
   umount $ROOT && rm -rf $BUNDLE/{upper,work} && mkdir $BUNDLE/{upper,work}
   mount -t overlay image -o "lowerdir=$LOWER,upperdir=$BUNDLE/upper,workdir=$BUNDLE/work" $ROOT
-  cp "/var/$([[ $1 =~ preload|limit|scratch ]] || echo un)capped.json" $BUNDLE/config.json
+  cp "/var/$([[ $1 =~ preload|limit|scratch|davit-driver/$ ]] || echo un)capped.json" $BUNDLE/config.json
   place=$ROOT${1%/}
   rm -rf "$place" && mkdir -p "${place%/*}"
 }

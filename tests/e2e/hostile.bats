@@ -90,7 +90,7 @@ fresh() {
   run -0 start 'cat /proc/self/mountinfo'
   # Beyond runc's own and davit's generated files there are the store, the sockets and what covers the stale program.
   same "$(awk '$5 != "/" && $5 !~ /^\/(proc|sys|dev|tmp|.davit\/scratch|etc\/nvidia)/ { sub(/.*\/drivers\/[^\/]*/, "STORE", $4); print $5 "=" $4 }' <<<"$output" | xargs)" \
-    "/.davit/driver=STORE /run/nvidia-persistenced/socket=/nvidia-persistenced/socket /usr/bin/nvidia-smi=STORE/utility/nvidia-smi"
+    "/.davit/driver=STORE /run/nvidia-persistenced/socket=/nvidia-persistenced/socket /usr/lib/davit-driver/driver=STORE /usr/bin/nvidia-smi=STORE/utility/nvidia-smi"
 }
 
 # trace_hook ROUTE WORD: what the hook that has that word in its arguments does, under a hostile environment

@@ -128,6 +128,8 @@ gets_driver() {
   called node2 ""
   run -1 davit_cli driver status
   says "the rollout is halted: node1 failed"
+  # The copy that outlasts the Node.
+  kc -n davit get configmap davit-controller -o json | jq -e '.metadata.annotations["davit.dev/halts"] | fromjson | .halts[0].node == "node1"'
 }
 
 @test "a process that holds the module is named, and nothing is unloaded" {

@@ -166,7 +166,7 @@ replace_agent() {
   ready other whole
   same "$(gpus_in big) $(gpus_in other) $(gpus_in whole)" "0 1 2"
   same "$(kc logs big | head -2 | xargs)" "plain=15000: error 2 794 MiB free of 15000, device 15000, 58 multiprocessors"
-  same "$(kc exec big -- cat /.davit/limit/caps | cut -d' ' -f3)" 30
+  same "$(kc exec big -- cat /usr/lib/davit-driver/limit/caps | cut -d' ' -f3)" 30
   kc exec whole -- test ! -e /etc/ld.so.preload
 
   replace_agent node2

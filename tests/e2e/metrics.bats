@@ -202,14 +202,32 @@ Y
   stop_agent
   node mixed
   printf '%s\r\n' '# Mine' 'DCGM_FI_DEV_FAN_SPEED, gauge, Wind.' 'DCGM_FI_DEV_MEMORY_TEMP, gauge, Heat.' 'DCGM_FI_DEV_BRAND, label, Brand' \
-    'DCGM_FI_PROF_SM_ACTIVE, gauge, Needs Hopper.' 'DCGM_EXP_P2P_STATUS, gauge, Needs DCGM.' >/var/counters.csv
+    'DCGM_FI_PROF_SM_ACTIVE, gauge, Needs Hopper.' 'DCGM_FI_DEV_CPU_UTIL_TOTAL, gauge, Needs DCGM.' >/var/counters.csv
   start_agent -f /var/counters.csv --metrics-config '{hostnameLabel: hostname}'
   soon series DCGM_FI_DEV_FAN_SPEED gpu=3 DCGM_FI_DEV_BRAND=GeForce "hostname=$(hostname)"
   soon series DCGM_FI_DEV_MEMORY_TEMP gpu=0
   lacks DCGM_FI_DEV_FAN_SPEED gpu=0
   lacks DCGM_FI_DEV_MEMORY_TEMP gpu=3
   same "$(scrape | grep '^# HELP DCGM' | xargs)" "# HELP DCGM_FI_DEV_FAN_SPEED Wind. # HELP DCGM_FI_DEV_MEMORY_TEMP Heat."
-  scrape / | grep 'MissingCounters.*DCGM_EXP_P2P_STATUS'
+  scrape / | grep 'MissingCounters.*DCGM_FI_DEV_CPU_UTIL_TOTAL'
+}
+
+@test "the fields that cost the driver time are read once they are chosen, and Slurm's jobs are named" {
+  stop_agent
+  node a100x8
+  printf '%s\n' DCGM_FI_DEV_{APP_SM_CLOCK,PCIE_TX_THROUGHPUT,CLOCK_THROTTLE_REASONS,COUNT,SERIAL,NVLINK_BANDWIDTH_L0,NVLINK_REPLAY_ERROR_COUNT_TOTAL} \
+    DCGM_EXP_{XID_ERRORS_COUNT,P2P_STATUS} >/var/counters.csv
+  mkdir -p /var/jobs && echo 4711 >/var/jobs/2
+  DCGM_HPC_JOB_MAPPING_DIR=/var/jobs start_agent -f /var/counters.csv
+  soon reads 1410 1410 DCGM_FI_DEV_APP_SM_CLOCK gpu=2 hpc_job=4711 DCGM_FI_DEV_SERIAL=1650000000002
+  for field in PCIE_TX_THROUGHPUT CLOCK_THROTTLE_REASONS NVLINK_BANDWIDTH_L0 NVLINK_REPLAY_ERROR_COUNT_TOTAL; do
+    soon reads 0 1 DCGM_FI_DEV_$field gpu=0
+  done
+  reads 8 8 DCGM_FI_DEV_COUNT gpu=0
+  reads 0 0 DCGM_EXP_P2P_STATUS gpu=0 peer_gpu=7 link_status=OK
+  davit-sim set --gpu 1 --xid 13
+  soon reads 1 1 DCGM_EXP_XID_ERRORS_COUNT gpu=1 xid=13
+  scrape / | { ! grep MissingCounters; }
 }
 
 @test "beside dcgm-exporter it takes another port and leaves the DCGM names alone" {

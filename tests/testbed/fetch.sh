@@ -45,7 +45,7 @@ from_debian() {
 part conda from_conda kubernetes-{server,node,client,helm} etcd runc crun cni-plugins docker-compose=2
 part podman from_conda podman
 part bookworm from_debian containerd docker.io crun
-part trixie from_debian containerd docker.io docker-cli
+part trixie from_debian containerd docker.io docker-cli runsc
 part sid from_debian containerd docker.io docker-cli
 
 # Package scripts may mount things and signal pid 1, so they get namespaces of their own.

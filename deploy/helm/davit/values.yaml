@@ -15,6 +15,8 @@ config:
   default: ""
   fallbackStrategies: [named, single]
 
+devicePlugin:
+  enabled: null  # false offers no GPU to the kubelet; labels, health, metrics and DRA go on
 deviceListStrategy: null  # cdi-cri, cdi-annotations, envvar, volume-mounts or devices
 deviceIDStrategy: null  # uuid or index
 migStrategy: null  # none, single or mixed
@@ -59,6 +61,7 @@ dra: {}  # docs/dra.md
 # davit-controller runs only if repair.enabled, repair.startupTaint or a driver version is set.
 controller:
   replicas: 1
+  priorityClassName: system-cluster-critical
   nodeSelector: {}
   tolerations: []
   resources:
@@ -82,12 +85,18 @@ taintGPUNodes: null  # nvidia.com/gpu=present:NoSchedule
 installHandlers: null
 
 probe: null  # give every GPU container /usr/bin/davit-probe, for a startup probe
-hostFolder: ""  # for davit's programs and the driver store, where /var/lib/davit is noexec
+hostFolder: ""  # for davit's programs and the driver store; the agent finds one where /var/lib/davit is noexec
 kubeletRoot: ""  # the kubelet's --root-dir, if the agent cannot find it from the running kubelet
 runtimeSocket: ""  # if the container runtime's is in no usual place
 
 rbac:
   ownNodeOnly: true  # an admission policy that keeps each agent to the GPU labels and taint of its own node
+
+networkPolicy:
+  enabled: false
+  from:  # who may reach port 9400
+    - podSelector: {}
+    - namespaceSelector: {matchLabels: {kubernetes.io/metadata.name: monitoring}}
 
 lintPolicy:
   enabled: false  # kubectl apply warns of a CUDA image with no GPU limit, and of a privileged GPU container
@@ -103,6 +112,8 @@ tolerations:
   - {key: CriticalAddonsOnly, operator: Exists}
   - {key: nvidia.com/gpu, operator: Exists}
 podAnnotations: {}
+podLabels: {}
+extraEnv: []  # for the agent; each has a name and a value
 resources:
   requests: {cpu: 5m, memory: 32Mi}
 updateStrategy:

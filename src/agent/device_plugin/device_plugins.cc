@@ -53,6 +53,7 @@ void DevicePlugins::update(std::map<std::string, PluginResource>&& offers) {
 }
 
 Requeue DevicePlugins::reconcile(const Context& context) {
+  if (!context.config.device_plugin) return withdraw(), Requeue();
   const auto& plan = sharing_.plan();
   if (!plan || (plan->host && !files_.has_specs())) return Requeue::soon();
   if (const std::pair wanted(plan->revision, files_.lacks_imex()); offered_for_ != wanted) {

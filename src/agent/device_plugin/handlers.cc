@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/file.h"
+#include "base/logger.h"
 #include "base/process.h"
 #include "engines/setup.h"
 #include "host/nvml.h"
@@ -32,6 +33,7 @@ bool install_handlers(const Runtime& runtime) {
   // An earlier agent may have ended between the two steps.
   const bool is_behind = runtime.handlers && !contains(*runtime.handlers, "nvidia");
   const auto engines = at(parse_json(setup.output, "davit setup's report"), {"engines"});
+  for (const auto& note : strings_at(engines.empty() ? Json() : engines[0], {"notes"})) log_warning(note);
   if (!is_behind && (engines.empty() || at(engines[0], {"files"}).empty())) return false;
 
   // k3s and RKE2 have one unit for servers and another for agents.

@@ -6,12 +6,12 @@
 #include "base/state_file.h"
 #include "host/device_nodes.h"
 #include "host/limit_files.h"
+#include "host/programs.h"
 #include "inject/cdi_spec.h"
 #include "inject/health_gate.h"
 #include "plan/placement.h"
 #include "plan/plan.h"
 #include "sharing/mps.h"
-#include "host/programs.h"
 
 namespace davit {
 namespace {

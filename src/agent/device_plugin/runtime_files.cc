@@ -8,9 +8,10 @@ namespace davit {
 Requeue RuntimeFiles::reconcile(const Context& context) {
   if (!context.host) return {};
   const auto& config = context.config;
+  if (!config.device_plugin && !config.dra_config.enabled) return withdraw(), Requeue();
   mark_ = {config.exempt_namespaces, config.log_only, contains(config.strategies, "volume-mounts"), {}, config.probe};
   keep_mark();
-  if (revision_ != context.revision) write_specs(context);
+  if (revision_ != context.revision && config.device_plugin) write_specs(context);
   revision_ = context.revision;
   return {};
 }

@@ -4,11 +4,11 @@
 #include "base/file.h"
 #include "host/device_nodes.h"
 #include "host/limit_files.h"
+#include "host/programs.h"
 #include "inject/cdi_spec.h"
 #include "inject/container_edits.h"
 #include "inject/health_gate.h"
 #include "plan/plan.h"
-#include "host/programs.h"
 
 namespace davit {
 namespace {

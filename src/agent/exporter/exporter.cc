@@ -1,5 +1,7 @@
 #include "agent/exporter/exporter.h"
 
+#include "agent/exporter/metrics_config.h"
+#include "agent/exporter/pod_label_cache.h"
 #include "agent/exporter/use_meter.h"
 #include "agent/host_view.h"
 #include "base/file.h"
@@ -8,42 +10,9 @@
 #include "usage/latency.h"
 
 namespace davit {
-
-struct MetricsConfig {
-  Counters counters;
-  std::string host_label = "Hostname";
-};
-
 namespace {
 
 constexpr std::string_view kExpositionType = "text/plain; version=0.0.4; charset=utf-8";
-
-MetricsConfig read_metrics_config(const ConfigValue& section, Counters counters) {
-  // All but the first three are for the chart's templates.
-  section.check_fields({"dcgm", "counters", "hostnameLabel", "tlsSecret", "tokenSecret", "createToken", "anonymous",
-                        "serviceMonitor", "rules", "dashboard"});
-  MetricsConfig config{std::move(counters)};
-  if (const auto csv = section.field("counters"); csv.is_set()) {
-    if (!csv.json.is_string()) csv.refuse("the text of a CSV file", "write it after `counters: |`, or use --set-file");
-    config.counters = parse_counters(csv.json.get_ref<const std::string&>(), csv.origin);
-  }
-  if (const auto dcgm = section.field("dcgm"); dcgm.is_set() && !dcgm.boolean()) config.counters = {};
-  if (const auto label = section.field("hostnameLabel"); label.is_set()) {
-    config.host_label = label.text();
-    if (!contains(Strings{"Hostname", "hostname"}, config.host_label)) {
-      label.refuse("Hostname or hostname", "dcgm-exporter has the first up to 4.8.2, and then the second");
-    }
-  }
-  return config;
-}
-
-Counters counters_of(const Arguments& arguments) {
-  if (!arguments.has("collectors")) return default_counters();
-  const auto path = arguments.value("collectors");
-  const auto text = read_file(path, kMaxCountersBytes);
-  if (!text) throw BadInput("there is no file " + path, "correct --collectors");
-  return parse_counters(*text, path);
-}
 
 /// Whoever sets a token and nothing else means all but the probes to need it.
 Anonymous anonymous_access(const Arguments& arguments) {
@@ -69,21 +38,27 @@ std::shared_ptr<const Host> hardware_of(const Host* host) {
 struct Exporter::State {
   using Clock = std::chrono::steady_clock;
 
-  State(const Arguments& arguments, const Monitor& monitor, const ApiClient* api, Problems& problems)
-      : api(api),
+  State(const Arguments& arguments, const Monitor& monitor, ClusterLink* cluster, Problems& problems)
+      : api(cluster ? &cluster->api() : nullptr),
+        monitor(monitor),
         problems(problems),
         host(api ? lower(arguments.value("node-name")) : host_name()),
-        counters(counters_of(arguments)),
-        meter(monitor) {}
+        flagged(read_metrics_flags(arguments)),
+        meter(monitor),
+        pod_labels(cluster) {
+    monitor.wish_for_extras(flagged.counters.needs_extras());
+  }
 
   Page route(const PageRequest& request);
   bool update_allocations(const Context& context);
 
   const ApiClient* const api;
+  const Monitor& monitor;
   Problems& problems;
   const std::string host;
-  const Counters counters;  ///< unless the configuration has its own
+  const MetricsConfig flagged;  ///< what the configuration is laid over
   UseMeter meter;
+  PodLabelCache pod_labels;
 
   // The loop's own.
   Json section;
@@ -122,7 +97,8 @@ Page Exporter::State::route(const PageRequest& request) {
   }
   Exposition out;
   if (path == "/metrics")
-    write_dcgm_metrics(out, *snapshot, in_force->counters, metric_label(in_force->host_label, host));
+    write_dcgm_metrics(out, *snapshot, in_force->counters,
+                       {metric_label(in_force->host_label, host), in_force->windows, pod_labels.labels()});
   write_own_metrics(out, *snapshot);
   write_status_metrics(out, shown);
   return {200, out.take(), kExpositionType};
@@ -142,24 +118,27 @@ bool Exporter::State::update_allocations(const Context& context) {
 void check_metrics_config(const ConfigValue& section) { read_metrics_config(section, {}); }
 
 std::vector<Flag> exporter_flags() {
-  return {{"port", "N", "for the status page, /metrics and /healthz; 9400 by default", "STATUS_PORT"},
-          {"address", "IP", "to listen on; all by default", "STATUS_ADDRESS"},
-          {"tls-cert", "FILE", "serve HTTPS with this PEM certificate", "STATUS_TLS_CERT"},
-          {"tls-key", "FILE", "its key", "STATUS_TLS_KEY"},
-          {"token-file", "FILE", "holds the bearer token with which a client sees everything", "STATUS_TOKEN_FILE"},
-          {"anonymous", "WHAT",
-           "what a client with no token sees: devices (the default), none (the default with a token) or all",
-           "STATUS_ANONYMOUS"},
-          {"collectors,f", "FILE", "dcgm-exporter's CSV of the fields to export", "DCGM_EXPORTER_COLLECTORS"}};
+  auto flags = metrics_flags();
+  flags.insert(
+      flags.begin(),
+      {{"port", "N", "for the status page, /metrics and /healthz; 9400 by default", "STATUS_PORT"},
+       {"address", "IP", "to listen on; all by default", "STATUS_ADDRESS"},
+       {"tls-cert", "FILE", "serve HTTPS with this PEM certificate", "STATUS_TLS_CERT"},
+       {"tls-key", "FILE", "its key", "STATUS_TLS_KEY"},
+       {"token-file", "FILE", "holds the bearer token with which a client sees everything", "STATUS_TOKEN_FILE"},
+       {"anonymous", "WHAT",
+        "what a client with no token sees: devices (the default), none (the default with a token) or all",
+        "STATUS_ANONYMOUS"}});
+  return flags;
 }
 
-Exporter::Exporter(const Arguments& arguments, const Monitor& monitor, const ApiClient* api, Problems& problems) {
+Exporter::Exporter(const Arguments& arguments, const Monitor& monitor, ClusterLink* cluster, Problems& problems) {
   const auto port = parse_number<uint16_t>(arguments.value("port", "9400"));
   if (!port) throw BadInput(concat(quote(arguments.value("port")), " is not a port"), "use a number up to 65535");
   try {
     // The files that the flags name are the pod's, and the server's thread reads them again when they change.
     run_in_pod_root([&] {
-      state_ = std::make_unique<State>(arguments, monitor, api, problems);
+      state_ = std::make_unique<State>(arguments, monitor, cluster, problems);
       state_->server = std::make_unique<StatusServer>(
           arguments.value("address"), *port,
           StatusGuard::Files{arguments.value("tls-cert"), arguments.value("tls-key"), arguments.value("token-file")},
@@ -168,7 +147,7 @@ Exporter::Exporter(const Arguments& arguments, const Monitor& monitor, const Api
   } catch (const BadInput&) {
     throw;
   } catch (const Error& error) {
-    if (!api || !state_) throw;
+    if (!cluster || !state_) throw;
     problems.set("NoStatusPage", one_line(error));  // on a host, NVIDIA's exporter may have the port
   }
 }
@@ -177,16 +156,21 @@ Exporter::~Exporter() = default;
 
 Requeue Exporter::reconcile(const Context& context) {
   auto& state = *state_;
+  bool changed = state.update_allocations(context);
   if (state.section != context.config.metrics) {
     auto config =
-        std::make_shared<MetricsConfig>(read_metrics_config({context.config.metrics, "metrics"}, state.counters));
+        std::make_shared<MetricsConfig>(read_metrics_config({context.config.metrics, "metrics"}, state.flagged));
     state.section = context.config.metrics;
     state.problems.set("MissingCounters", join(config->counters.warnings, "; "));
+    state.monitor.wish_for_extras(config->counters.needs_extras());
+    changed = true;
     const std::lock_guard lock(state.mutex);
     state.config = std::move(config);
   }
   auto& input = state.input;
-  bool changed = state.update_allocations(context);
+  input.windows = state.config->windows;
+  input.jobs_folder = state.config->jobs_folder;
+  if (changed) state.pod_labels.follow(input.allocations.value_or(Allocations()), state.config->pod);
   if (std::exchange(state.revision, context.revision) != context.revision) {
     input.host = hardware_of(context.host.get());
     input.interval = context.config.sample_interval;

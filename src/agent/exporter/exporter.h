@@ -16,8 +16,8 @@ std::vector<Flag> exporter_flags();
 /// All that the agent shows over HTTP. A request is answered from memory alone.
 class Exporter : public Reconciler {
  public:
-  /// `api` is null outside a cluster, where a port that is taken is an Error and not just a problem.
-  Exporter(const Arguments& arguments, const Monitor& monitor, const ApiClient* api, Problems& problems);
+  /// `cluster` is null outside a cluster, where a port that is taken is an Error and not just a problem.
+  Exporter(const Arguments& arguments, const Monitor& monitor, ClusterLink* cluster, Problems& problems);
   ~Exporter() override;
 
   Requeue reconcile(const Context& context) override;

@@ -2,6 +2,7 @@
 
 #include "base/error.h"
 #include "base/logger.h"
+#include "usage/batch_jobs.h"
 #include "usage/latency.h"
 
 namespace davit {
@@ -43,6 +44,7 @@ std::shared_ptr<const Snapshot> UseMeter::snapshot() const {
 void UseMeter::run(const std::stop_token& stop) {
   Owners owners;
   Accounts accounts;
+  RecentEvents recent;
   for (wake_.clear(); !stop.stop_requested(); wake_.clear()) {
     const auto samples = monitor_.samples();
     std::unique_lock lock(mutex_);
@@ -53,6 +55,8 @@ void UseMeter::run(const std::stop_token& stop) {
       auto snapshot =
           std::make_shared<Snapshot>(accounts.update(*input, samples, [&](int pid) { return owners.find(pid); }));
       owners.forget_unasked();
+      recent.update(*snapshot, input->windows);
+      add_batch_jobs(*snapshot, input->jobs_folder);
       const std::lock_guard publishing(mutex_);
       snapshot_ = std::move(snapshot);
     } catch (const std::exception& error) {

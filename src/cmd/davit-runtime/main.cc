@@ -3,9 +3,9 @@
 #include "base/error.h"
 #include "base/path.h"
 #include "cmd/davit-runtime/commands.h"
+#include "cmd/hooks/commands.h"
 #include "cmd/nvidia-cdi-hook/commands.h"
 #include "cmd/nvidia-container-cli/commands.h"
-#include "cmd/hooks/commands.h"
 #include "host/programs.h"
 
 int main(int argc, char** argv) {

@@ -1,9 +1,9 @@
 #include "cmd/davit-runtime/commands.h"
+#include "host/nvidia_config.h"
 #include "inject/grant.h"
 #include "inject/hook.h"
 #include "inject/live.h"
 #include "inject/oci_spec.h"
-#include "host/nvidia_config.h"
 
 namespace davit {
 namespace {
@@ -24,9 +24,10 @@ int prestart(const Arguments& arguments) {
     }
     if (!granted.edits) return;
     using Cgroup = LiveContainer::Cgroup;
-    const auto cgroup = !settings.device_cgroup ? Cgroup::kLeave : settings.require_device_cgroup ? Cgroup::kEdit : Cgroup::kTry;
-    inject_live(*granted.edits,
-                {target.pid, target.root, cgroup, true, occupant_of(target, target.pid)}, log);
+    const auto cgroup = !settings.device_cgroup          ? Cgroup::kLeave
+                        : settings.require_device_cgroup ? Cgroup::kEdit
+                                                         : Cgroup::kTry;
+    inject_live(*granted.edits, {target.pid, target.root, cgroup, true, occupant_of(target, target.pid)}, log);
   });
   return 0;
 }
@@ -48,7 +49,8 @@ Command prestart_program() {
           .subcommands = {{"prestart", "inject the GPUs", {}, failing_with_1},
                           {"poststart", "do nothing", {}, nothing},
                           {"poststop", "do nothing", {}, nothing}},
-          .single_dash_names = true, .version = toolkit_version("NVIDIA Container Runtime Hook")};
+          .single_dash_names = true,
+          .version = toolkit_version("NVIDIA Container Runtime Hook")};
 }
 
 }  // namespace davit

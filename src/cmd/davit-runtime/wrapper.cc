@@ -6,8 +6,8 @@
 #include "base/process.h"
 #include "base/version.h"
 #include "cmd/davit-runtime/commands.h"
-#include "inject/runtime_call.h"
 #include "host/nvidia_config.h"
+#include "inject/runtime_call.h"
 
 namespace davit {
 namespace {

@@ -1,6 +1,6 @@
 #include "cmd/davit/commands.h"
-#include "cmd/nvidia-ctk/commands.h"
 #include "cmd/hooks/commands.h"
+#include "cmd/nvidia-ctk/commands.h"
 #include "host/programs.h"
 
 int main(int argc, char** argv) {

@@ -2,12 +2,12 @@
 
 #include "base/error.h"
 #include "cmd/nvidia-cdi-hook/commands.h"
+#include "host/nvidia_config.h"
 #include "inject/confine.h"
 #include "inject/gpu_view.h"
 #include "inject/hook.h"
 #include "inject/nvidia_hooks.h"
 #include "plan/request.h"
-#include "host/nvidia_config.h"
 
 namespace davit {
 namespace {
@@ -77,9 +77,10 @@ Command cdi_hook_command(const std::string& name) {
                            [](const Arguments&, Rootfs& rootfs) { write_graphics_profile(rootfs); }),
                       hook("chmod", "change modes in the container",
                            {{"mode", "OCTAL", "the mode"}, {"path", "PATH", "what to change"}}, change_modes),
- {"noop", "do nothing", {}, [](const Arguments&) { return 0; }}},
+                      {"noop", "do nothing", {}, [](const Arguments&) { return 0; }}},
       .operands = "[HOOK]",
-      .single_dash_names = true, .version = toolkit_version("NVIDIA CDI Hook")};
+      .single_dash_names = true,
+      .version = toolkit_version("NVIDIA CDI Hook")};
 }
 
 }  // namespace davit

@@ -3,15 +3,16 @@
 #include "base/file.h"
 #include "base/version.h"
 #include "cmd/nvidia-container-cli/commands.h"
-#include "plan/environment.h"
 #include "host/nvidia_config.h"
+#include "plan/environment.h"
 
 namespace davit {
 
 int run_container_cli(const Strings& words) {
   // Scripts compare these numbers with the release that brought a flag.
   if (words == Strings{"--version"} || words == Strings{"-V"}) {
-    print(concat("cli-version: ", kToolkitVersion, "\nlib-version: ", kToolkitVersion, "\nbuild revision: davit ", davit_version(), "\n"));
+    print(concat("cli-version: ", kToolkitVersion, "\nlib-version: ", kToolkitVersion, "\nbuild revision: davit ",
+                 davit_version(), "\n"));
     return 0;
   }
   Command program{.name = "nvidia-container-cli",

@@ -1,6 +1,6 @@
 #include "base/file.h"
-#include "engines/nvidia_config_edit.h"
 #include "cmd/nvidia-ctk/commands.h"
+#include "engines/nvidia_config_edit.h"
 #include "host/nvidia_config.h"
 
 namespace davit {
@@ -19,8 +19,8 @@ int configure(const Arguments& arguments) {
   if (arguments.is_on("in-place") && arguments.has("output"))
     throw BadInput("--in-place and --output exclude each other", "give one");
   const auto path = arguments.value("config-file", nvidia_config_path());
-  const auto config = edit_nvidia_config(read_file(path, kMiB).value_or(stock_nvidia_config()), path, arguments.values("set"),
-                                         arguments.value("set-list-separator", ":") + ",");
+  const auto config = edit_nvidia_config(read_file(path, kMiB).value_or(stock_nvidia_config()), path,
+                                         arguments.values("set"), arguments.value("set-list-separator", ":") + ",");
   return emit(config, arguments.is_on("in-place") ? path : arguments.value("output"));
 }
 

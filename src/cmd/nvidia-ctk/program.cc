@@ -26,7 +26,9 @@ Command ctk_program() {
                           ctk_system_command(),
                           ctk_config_command(),
                           cdi_hook_command("hook")},
-          .single_dash_names = true, .helps_when_bare = true, .version = toolkit_version("NVIDIA Container Toolkit CLI")};
+          .single_dash_names = true,
+          .helps_when_bare = true,
+          .version = toolkit_version("NVIDIA Container Toolkit CLI")};
 }
 
 }  // namespace davit

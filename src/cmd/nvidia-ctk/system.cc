@@ -57,25 +57,26 @@ int create_nodes(const Arguments& arguments) {
 Command ctk_system_command() {
   const Flag load{"load-kernel-modules", "", "load the modules first", "LOAD_KERNEL_MODULES"};
   const Flag dry_run{"dry-run", "", "change nothing", "DRY_RUN"};
-  return {.name = "system",
-          .summary = "make device nodes and their links",
-          .subcommands = {{"create-dev-char-symlinks",
-                           "link the driver's device nodes in /dev/char",
-                           {{"dev-char-path", "DIR", "where to make the links", "DEV_CHAR_PATH"},
-                            {"driver-root", "DIR", "the driver's root folder", "NVIDIA_DRIVER_ROOT,DRIVER_ROOT"},
-                            {"create-all", "", "accepted; davit links a later node when a container first gets it"},
-                            {"create-device-nodes", "", "accepted; missing nodes are always made"},
-                            load,
-                            dry_run},
-                           create_links},
-                          {"create-device-nodes",
-                           "make the driver's device nodes",
-                           {{"driver-root,root", "DIR", "the driver's root folder", "ROOT,NVIDIA_DRIVER_ROOT,DRIVER_ROOT"},
-                            {"dev-root", "DIR", "the folder that holds its dev", "NVIDIA_DEV_ROOT,DEV_ROOT"},
-                            {"control-devices", "", "make nvidiactl and the modeset and UVM nodes"},
-                            load,
-                            dry_run},
-                           create_nodes}}};
+  return {
+      .name = "system",
+      .summary = "make device nodes and their links",
+      .subcommands = {{"create-dev-char-symlinks",
+                       "link the driver's device nodes in /dev/char",
+                       {{"dev-char-path", "DIR", "where to make the links", "DEV_CHAR_PATH"},
+                        {"driver-root", "DIR", "the driver's root folder", "NVIDIA_DRIVER_ROOT,DRIVER_ROOT"},
+                        {"create-all", "", "accepted; davit links a later node when a container first gets it"},
+                        {"create-device-nodes", "", "accepted; missing nodes are always made"},
+                        load,
+                        dry_run},
+                       create_links},
+                      {"create-device-nodes",
+                       "make the driver's device nodes",
+                       {{"driver-root,root", "DIR", "the driver's root folder", "ROOT,NVIDIA_DRIVER_ROOT,DRIVER_ROOT"},
+                        {"dev-root", "DIR", "the folder that holds its dev", "NVIDIA_DEV_ROOT,DEV_ROOT"},
+                        {"control-devices", "", "make nvidiactl and the modeset and UVM nodes"},
+                        load,
+                        dry_run},
+                       create_nodes}}};
 }
 
 }  // namespace davit

@@ -14,10 +14,30 @@ app.kubernetes.io/instance: {{ .Release.Name | quote }}
 {{- end -}}
 
 {{- define "davit.image" -}}
-{{- with .Values.image -}}
-{{- $name := list .registry .repository | compact | join "/" -}}
-{{- if .digest }}{{ $name }}@{{ .digest }}{{ else }}{{ $name }}:{{ .tag | default $.Chart.AppVersion }}{{ end -}}
+{{- $image := deepCopy .Values.image -}}
+{{- if include "davit.isNvidiaTag" . }}{{ $_ := unset $image "tag" }}{{ end -}}
+{{- if include "davit.isNvidiaImage" . }}{{ $_ := set $image "repository" "localhost/davit" }}{{ end -}}
+{{- $name := list $image.registry $image.repository | compact | join "/" -}}
+{{- if $image.digest }}{{ $name }}@{{ $image.digest }}{{ else }}{{ $name }}:{{ $image.tag | default .Chart.AppVersion }}{{ end -}}
 {{- end -}}
+
+{{- /* The labels of a pod of that component: (list . COMPONENT). The user's cannot change what selects it. */ -}}
+{{- define "davit.podLabels" -}}
+{{- $labels := include "davit.labels" (first .) | fromYaml | merge (dict "app.kubernetes.io/component" (last .)) -}}
+{{- range $key, $value := (first .).Values.podLabels }}{{ if not (hasKey $labels $key) }}{{ $_ := set $labels $key (toString $value) }}{{ end }}{{ end -}}
+{{- toJson $labels -}}
+{{- end -}}
+
+{{- define "davit.isOpenShift" -}}
+{{- if .Capabilities.APIVersions.Has "security.openshift.io/v1" }}true{{ end -}}
+{{- end -}}
+
+{{- /* For a container that needs no privilege. OpenShift picks its user, and refuses any other. */ -}}
+{{- define "davit.restricted" -}}
+{{- $context := dict "runAsNonRoot" true "allowPrivilegeEscalation" false "readOnlyRootFilesystem" true
+                     "capabilities" (dict "drop" (list "ALL")) "seccompProfile" (dict "type" "RuntimeDefault") -}}
+{{- if not (include "davit.isOpenShift" .) }}{{ $_ := set $context "runAsUser" 65534 }}{{ end -}}
+{{- toJson $context -}}
 {{- end -}}
 
 {{- define "davit.pullSecrets" -}}

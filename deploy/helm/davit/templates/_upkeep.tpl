@@ -13,15 +13,24 @@
 {{- if or (include "davit.pools" . | fromJsonArray) (.Values.repair).enabled (.Values.repair).startupTaint }}true
 {{- else if lookup "apps/v1" "Deployment" (include "davit.namespace" .) (printf "%s-controller" (include "davit.name" .)) -}}
 {{- /* An upgrade that turns all work off keeps the controller while it has a node to return. */ -}}
-{{- range (lookup "v1" "Node" "" "").items }}{{ range .spec.taints }}{{ if eq .key "davit.dev/upkeep" }}true{{ end }}{{ end }}{{ end -}}
+{{- range (lookup "v1" "Node" "" "").items }}{{ range .spec.taints }}{{ if has .key (list "davit.dev/upkeep" ($.Values.repair).taintKey) }}true{{ end }}{{ end }}{{ end -}}
 {{- end -}}
 {{- end -}}
 
 {{- /* What works on a node must be able to start there while the node is out of service. */ -}}
 {{- define "davit.ownTolerations" -}}
-[{"key": "davit.dev/upkeep", "operator": "Exists"}, {"key": "davit.dev/unvalidated", "operator": "Exists"}]
+{{- $tolerations := list -}}
+{{- range list "davit.dev/upkeep" "davit.dev/unvalidated" (.Values.repair).taintKey (.Values.repair).startupTaintKey | compact | uniq }}
+{{- $tolerations = append $tolerations (dict "key" . "operator" "Exists") }}
+{{- end -}}
+{{- toJson $tolerations -}}
 {{- end -}}
 
 {{- define "davit.tolerations" -}}
 {{- concat (.Values.tolerations | default list) (include "davit.ownTolerations" . | fromJsonArray) | toJson -}}
+{{- end -}}
+
+{{- /* With its default, which `helm upgrade --reuse-values` does not take from this chart. */ -}}
+{{- define "davit.controllerPriority" -}}
+{{- dig "priorityClassName" "system-cluster-critical" .Values.controller | default "" -}}
 {{- end -}}

@@ -25,12 +25,11 @@ spec:
       app.kubernetes.io/component: controller
   template:
     metadata:
-      labels: {{- include "davit.labels" . | nindent 8 }}
-        app.kubernetes.io/component: controller
+      labels: {{ include "davit.podLabels" (list . "controller") }}
       annotations: {{ toJson .Values.podAnnotations }}
     spec:
       serviceAccountName: {{ $name }}
-      priorityClassName: system-cluster-critical
+      priorityClassName: {{ include "davit.controllerPriority" . | quote }}
       imagePullSecrets: {{ include "davit.pullSecrets" . }}
       nodeSelector: {{ merge (dict) .Values.controller.nodeSelector (dict "kubernetes.io/os" "linux") | toJson }}
       tolerations: {{ concat .Values.controller.tolerations (include "davit.tolerations" . | fromJsonArray) | toJson }}
@@ -59,11 +58,5 @@ spec:
             - name: POD_NAME
               valueFrom: {fieldRef: {fieldPath: metadata.name}}
           resources: {{ toJson .Values.controller.resources }}
-          securityContext:
-            runAsNonRoot: true
-            runAsUser: 65534
-            allowPrivilegeEscalation: false
-            readOnlyRootFilesystem: true
-            capabilities: {drop: [ALL]}
-            seccompProfile: {type: RuntimeDefault}
+          securityContext: {{ include "davit.restricted" . }}
 {{- end }}

@@ -30,6 +30,7 @@
   "TENANTS_PER_GPU" .Values.sharing.memoryCaps.tenantsPerGPU
   "END_OFFENDERS" .Values.sharing.memoryCaps.endOffenders
   "MIG_CONFIG_MAP" .Values.migManager.config.name
+  "DEVICE_PLUGIN" (.Values.devicePlugin).enabled
   "VIRTUAL_MACHINES" .Values.virtualMachines
   "EXEMPT_NAMESPACES" .Values.access.exemptNamespaces
   "LOG_ONLY" .Values.access.logOnly
@@ -58,6 +59,7 @@
 {{- $_ := set $env (printf "%s_CONFIG" (upper $section)) (toJson . | replace "$" "$$") }}
 {{- end }}
 {{- end }}
+{{- range .Values.extraEnv }}{{ $_ := unset $env .name }}{{ end }}
 apiVersion: apps/v1
 kind: DaemonSet
 metadata:
@@ -75,18 +77,17 @@ spec:
     {{- end }}
   template:
     metadata:
-      labels: {{- include "davit.labels" . | nindent 8 }}
-        app.kubernetes.io/component: node
+      labels: {{ include "davit.podLabels" (list . "node") }}
       annotations: {{ toJson .Values.podAnnotations }}
     spec:
       serviceAccountName: {{ $name }}-node
       priorityClassName: {{ .Values.priorityClassName | default "" | quote }}
-      {{- with .Values.runtimeClassName }}
+      {{- with include "davit.runtimeClass" . }}
       runtimeClassName: {{ . }}
       {{- end }}
       imagePullSecrets: {{ include "davit.pullSecrets" . }}
-      nodeSelector: {{ merge (dict) .Values.nodeSelector (dict "kubernetes.io/os" "linux") | toJson }}
-      affinity: {{ toJson .Values.affinity }}
+      nodeSelector: {{ include "davit.nodeSelector" . }}
+      affinity: {{ include "davit.affinity" . }}
       tolerations: {{ include "davit.tolerations" . }}
       enableServiceLinks: false
       # The API server's name must resolve before the cluster's own DNS is up.
@@ -105,6 +106,9 @@ spec:
             {{- if and $text (not (kindIs "invalid" $value)) }}
             - {name: {{ $variable }}, value: {{ quote $text }}}
             {{- end }}
+            {{- end }}
+            {{- range .Values.extraEnv }}
+            - {{ hasKey . "value" | ternary (dict "name" .name "value" (kindIs "string" .value | ternary .value (toJson .value))) . | toJson }}
             {{- end }}
           ports:
             - {name: status, containerPort: 9400}

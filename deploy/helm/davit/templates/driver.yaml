@@ -7,6 +7,26 @@
 {{- $tags = append $tags (printf "%s-%s" .version $system) }}
 {{- end }}
 {{- end }}
+{{- if and $tags (include "davit.isOpenShift" .) }}
+{{- $name := printf "%s-driver" (include "davit.name" .) }}
+{{- $metadata := dict "name" $name "namespace" (include "davit.namespace" .) "labels" (include "davit.labels" . | fromYaml)
+                      "annotations" (dict "helm.sh/resource-policy" "keep") | toJson }}
+apiVersion: v1
+kind: ServiceAccount
+metadata: {{ $metadata }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: Role
+metadata: {{ $metadata }}
+rules:
+  - {apiGroups: [security.openshift.io], resources: [securitycontextconstraints], resourceNames: [privileged], verbs: [use]}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: RoleBinding
+metadata: {{ $metadata }}
+roleRef: {apiGroup: rbac.authorization.k8s.io, kind: Role, name: {{ $name }}}
+subjects: [{kind: ServiceAccount, name: {{ $name }}, namespace: {{ include "davit.namespace" . }}}]
+{{- end }}
 {{- range $tag := uniq $tags }}
 ---
 apiVersion: apps/v1
@@ -43,7 +63,10 @@ spec:
               labelSelector:
                 matchLabels: {app.kubernetes.io/name: davit, app.kubernetes.io/component: driver}
       tolerations: [{operator: Exists}]
-      priorityClassName: system-node-critical
+      priorityClassName: {{ $.Values.priorityClassName | default "" | quote }}
+      {{- if include "davit.isOpenShift" $ }}
+      serviceAccountName: {{ include "davit.name" $ }}-driver
+      {{- end }}
       imagePullSecrets: {{ include "davit.pullSecrets" $ }}
       automountServiceAccountToken: false
       enableServiceLinks: false

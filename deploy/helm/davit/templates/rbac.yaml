@@ -39,6 +39,9 @@ metadata:
 rules:
   # To tell, as it stops, an uninstall from an upgrade.
   - {apiGroups: [apps], resources: [daemonsets], resourceNames: [{{ $name }}], verbs: [get]}
+  {{- if include "davit.isOpenShift" . }}
+  - {apiGroups: [security.openshift.io], resources: [securitycontextconstraints], resourceNames: [privileged], verbs: [use]}
+  {{- end }}
   {{- with list (include "davit.configMap" .) .Values.migManager.config.name | compact }}
   - {apiGroups: [""], resources: [configmaps], resourceNames: {{ toJson . }}, verbs: [list, watch]}
   {{- end }}

@@ -47,6 +47,8 @@ metadata:
 spec:
   backoffLimit: 2
   template:
+    metadata:
+      labels: {{ include "davit.podLabels" (list . "uninstall") }}
     spec:
       restartPolicy: Never
       serviceAccountName: {{ $name }}
@@ -55,8 +57,6 @@ spec:
       # The only node may be the one that is cordoned and tainted.
       tolerations: {{ append (include "davit.tolerations" . | fromJsonArray) (dict "key" "node.kubernetes.io/unschedulable" "operator" "Exists") | toJson }}
       dnsPolicy: Default
-      {{- $restricted := dict "runAsNonRoot" true "runAsUser" 65534 "allowPrivilegeEscalation" false "readOnlyRootFilesystem" true
-                              "capabilities" (dict "drop" (list "ALL")) "seccompProfile" (dict "type" "RuntimeDefault") }}
       {{- if $controller }}
       initContainers:
         - name: return-nodes
@@ -64,11 +64,11 @@ spec:
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           command: [/usr/bin/davit-controller, --namespace, {{ quote $namespace }}, --name, {{ $controller }}, return-nodes]
           terminationMessagePolicy: FallbackToLogsOnError
-          securityContext: {{ toJson $restricted }}
+          securityContext: {{ include "davit.restricted" . }}
       {{- end }}
       containers:
         - name: uninstall
           image: {{ include "davit.image" . | quote }}
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           args: [--namespace, {{ quote $namespace }}, --daemon-set, {{ $agents }}, uninstall]
-          securityContext: {{ toJson $restricted }}
+          securityContext: {{ include "davit.restricted" . }}
