@@ -1,5 +1,5 @@
-# What reading an image and writing a support bundle take. OpenSSL gives only SHA-256.
-foreach(name z zstd lz4 crypto)
+# What reading and writing images and support bundles take. OpenSSL gives only hashes, and libarchive only tar headers.
+foreach(name archive z zstd lz4 crypto)
   find_library(IMAGE_LIBRARY_${name} lib${name}.a REQUIRED)
   target_link_libraries(davit PRIVATE ${IMAGE_LIBRARY_${name}})
   if(BUILD_TESTING)

@@ -2,7 +2,7 @@
 # What a cross build for arm64 needs, after tools.sh. Debian's arm64 libraries are unpacked into the cache, so the
 # machine's package database gains no architecture.
 
-ARM64_LIBRARIES=(libyaml-dev libpugixml-dev zlib1g-dev libzstd-dev liblz4-dev libssl-dev libgrpc++-dev libgrpc-dev libprotobuf-dev
+ARM64_LIBRARIES=(libyaml-dev libpugixml-dev zlib1g-dev libzstd-dev liblz4-dev libarchive-dev libssl-dev libgrpc++-dev libgrpc-dev libprotobuf-dev
   libre2-dev libc-ares-dev libabsl-dev libgtest-dev libgmock-dev librapidcheck-dev)
 EMULATOR=(qemu-aarch64 -L /usr/aarch64-linux-gnu)
 

@@ -11,7 +11,7 @@ target_link_libraries(davit_core PUBLIC nlohmann_json::nlohmann_json ${LIBYAML})
 target_precompile_headers(davit_core PRIVATE base/pch.h)
 compile_by_folder(davit_core)
 # These have loops over gigabytes, or over thousands of choices.
-set_source_files_properties(formats/stream.cc formats/tar.cc formats/linker_cache.cc plan/placement.cc PROPERTIES COMPILE_OPTIONS -O2
+set_source_files_properties(formats/stream.cc formats/digest.cc formats/packer.cc formats/tar.cc formats/linker_cache.cc plan/placement.cc PROPERTIES COMPILE_OPTIONS -O2
                             SKIP_PRECOMPILE_HEADERS ON)
 set_source_files_properties(base/version.cc PROPERTIES COMPILE_DEFINITIONS DAVIT_VERSION="${PROJECT_VERSION}")
 

@@ -2,6 +2,7 @@
 #include "agent/cluster_observer.h"
 #include "agent/dra/dra_publisher.h"
 #include "agent/host_view.h"
+#include "agent/node/cache_trimmer.h"
 #include "agent/node/health_events.h"
 #include "agent/node/label_publisher.h"
 #include "agent/node/moved_gpu_check.h"
@@ -92,6 +93,7 @@ class ClusterAgent : public Agent {
   DraPublisher dra_publisher_{dra_, sharing_};
   HealthEvents health_events_{cluster_};
   MovedGpuCheck moved_gpus_{problems_};
+  CacheTrimmer compile_caches_;
   CapEnforcer caps_{exporter_, &cluster_, [this](const Context& context) {
                       auto limits = fractional_.limits();
                       std::ranges::copy(dra_.limits(context), std::back_inserter(limits));
@@ -112,7 +114,8 @@ class ClusterAgent : public Agent {
               {"capped pods", fractional_},
               {"metrics", exporter_},
               {"caps", caps_},
-              {"moved GPUs", moved_gpus_}},
+              {"moved GPUs", moved_gpus_},
+              {"compile caches", compile_caches_}},
              exporter_};
 };
 

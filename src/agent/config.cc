@@ -71,6 +71,9 @@ constexpr Key kKeys[] = {
     {"davit.logOnly", "log-only", &Config::log_only, "only log pods that take GPUs that are not theirs"},
     {"davit.installHandlers", "install-handlers", &Config::install_handlers, "give the runtime the handlers it lacks"},
     {"davit.probe", "inject-probe", &Config::probe, "give every GPU container davit-probe"},
+    {"davit.compileCache.enabled", "compile-cache", &Config::compile_cache, "keep the kernels that containers compile"},
+    {"davit.compileCache.sizeMiB", "compile-cache-mib", &Config::compile_cache_mib,
+     "for all of them; 10240 by default"},
     {"flags.failOnInitError", "fail-on-init-error", {}},
     {"flags.mpsRoot", "mps-root", {}},
     {"flags.deviceDiscoveryStrategy", "device-discovery-strategy", {}},
@@ -148,7 +151,9 @@ struct Assign {
   void operator()(std::monostate) const {}
   void operator()(bool Config::*member) const { config.*member = value.boolean(); }
   void operator()(int Config::*member) const {
-    config.*member = value.number(1, member == &Config::tenants_per_gpu ? kMaxTenants : kMaxReplicas);
+    config.*member = value.number(1, member == &Config::tenants_per_gpu     ? kMaxTenants
+                                     : member == &Config::compile_cache_mib ? Settings::kMaxCompileCacheMib
+                                                                            : kMaxReplicas);
   }
   void operator()(seconds Config::*member) const { config.*member = value.duration(); }
   void operator()(std::string Config::*member) const { config.*member = checked(value.text()); }

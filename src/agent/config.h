@@ -78,6 +78,8 @@ struct Config {
   bool log_only = false;
   bool install_handlers = false;
   bool probe = false;
+  bool compile_cache = false;
+  int compile_cache_mib = 0;  ///< 0 leaves it to the host
 
   /// The sections under `davit`, as they were written.
   Json health = Json::object();

@@ -1,5 +1,6 @@
 #include "agent/agent.h"
 #include "agent/config_source.h"
+#include "agent/node/cache_trimmer.h"
 #include "agent/node/moved_gpu_check.h"
 #include "agent/sharing/cap_enforcer.h"
 #include "base/logger.h"
@@ -88,10 +89,15 @@ class HostAgent : public Agent {
   HostObserver observer_;
   HealthLog health_log_;
   MovedGpuCheck moved_gpus_{problems_};
+  CacheTrimmer compile_caches_;
   CapEnforcer caps_{exporter_, nullptr, {}};
   Loop loop_{shared_,
              observer_,
-             {{"health", health_log_}, {"metrics", exporter_}, {"caps", caps_}, {"moved GPUs", moved_gpus_}},
+             {{"health", health_log_},
+              {"metrics", exporter_},
+              {"caps", caps_},
+              {"moved GPUs", moved_gpus_},
+              {"compile caches", compile_caches_}},
              exporter_};
 };
 

@@ -117,6 +117,8 @@ void report_gpu_state(const Context& context, const Shared& shared, const std::s
 
 Settings with_config(Settings settings, const Config& config) {
   settings.probe |= config.probe;
+  settings.compile_cache |= config.compile_cache;
+  if (config.compile_cache_mib) settings.compile_cache_mib = config.compile_cache_mib;
   if (!config.driver_root.empty()) settings.driver_root = config.driver_root;
   if (!config.dev_root.empty()) settings.dev_root = config.dev_root;
   return settings;

@@ -32,11 +32,16 @@ std::string read_value(const Path& path) {
 }
 
 void write_file(const Path& path, std::string_view content, Durability durability) {
+  write_file(
+      path, [&](const Fd& file) { file.write_all(content, path); }, durability);
+}
+
+void write_file(const Path& path, const std::function<void(const Fd&)>& write, Durability durability) {
   const auto old = status_of(path);
   if (old && !S_ISREG(old->st_mode)) {  // /dev/stdout or a pipe: renaming over it would destroy it
     const Fd stream = Fd::open(path, O_WRONLY);
     if (!stream) throw os_error("write", path);
-    return stream.write_all(content, path);
+    return write(stream);
   }
   const Path target = old ? real_path(path).value_or(path) : path;
   const Path folder = parent_of(target);
@@ -50,7 +55,7 @@ void write_file(const Path& path, std::string_view content, Durability durabilit
   if (!unnamed) file = Fd::open(temporary, O_CREAT | O_EXCL | O_WRONLY, 0600);
   try {
     if (!file) throw os_error("write", path);
-    file.write_all(content, path);
+    write(file);
     if (old && ::fchown(file.get(), old->st_uid, old->st_gid) != 0 && errno != EPERM && errno != EINVAL) {
       throw os_error("keep the owner of", path);
     }
@@ -61,7 +66,7 @@ void write_file(const Path& path, std::string_view content, Durability durabilit
         ::rename(temporary.c_str(), target.c_str()) != 0) {
       throw os_error("write", path);
     }
-  } catch (const Error&) {
+  } catch (...) {
     ::unlink(temporary.c_str());
     throw;
   }

@@ -3,6 +3,7 @@
 // Files of the host, by name. Anything in an image goes through Root instead.
 
 #include <chrono>
+#include <functional>
 
 #include "base/fd.h"
 #include "base/text.h"
@@ -22,6 +23,10 @@ enum class Durability { kSynced, kUnsynced };
 /// Replaces `path` whole or not at all, making its folders. An existing file keeps its mode and owner, and a link to
 /// it stays a link.
 void write_file(const Path& path, std::string_view content, Durability durability = Durability::kSynced);
+
+/// The same for a content that `write` gives to the open file.
+void write_file(const Path& path, const std::function<void(const Fd&)>& write,
+                Durability durability = Durability::kSynced);
 
 std::optional<struct stat> status_of(const Path& path);
 bool exists(const Path& path);

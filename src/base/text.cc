@@ -120,6 +120,20 @@ std::string suggest(std::string_view word, const Strings& candidates) {
   return advice;
 }
 
+uint64_t stable_hash(std::string_view text) {
+  uint64_t hash = 0xcbf29ce484222325;
+  for (const unsigned char c : text) hash = (hash ^ c) * 0x100000001b3;
+  return hash;
+}
+
+std::string size_text(uint64_t bytes) {
+  if (bytes < 1024) return concat(bytes, " bytes");
+  int unit = 1;
+  while (unit < 4 && bytes >> (10 * unit) >= 1024) ++unit;
+  const auto tenths = ((bytes >> (10 * unit - 10)) * 10 + 512) / 1024;
+  return concat(tenths / 10, ".", tenths % 10, " ", " KMGT"[unit], "iB");
+}
+
 std::string table(const std::vector<Strings>& rows) {
   std::vector<size_t> widths;
   for (const auto& row : rows) {

@@ -58,6 +58,9 @@ std::string_view trim(std::string_view text);
 std::string lower(std::string_view text);
 std::string hex(unsigned long value, int min_digits = 1);
 
+/// FNV-1a, as std::hash may differ between builds.
+uint64_t stable_hash(std::string_view text);
+
 /// The trimmed, non-empty pieces between any of `separators`.
 Strings split(std::string_view text, std::string_view separators);
 std::string join(const Strings& pieces, std::string_view separator);
@@ -77,6 +80,9 @@ std::string quote(std::string_view text);
 
 /// `did you mean "x"?` for the candidate that `word` most likely misspells, else empty.
 std::string suggest(std::string_view word, const Strings& candidates);
+
+/// Such as 1.5 GiB.
+std::string size_text(uint64_t bytes);
 
 /// Rows with their columns aligned.
 std::string table(const std::vector<Strings>& rows);

@@ -38,6 +38,21 @@ constexpr size_t kMaxCodes = 128;
 constexpr int kCubinsToSample = 4;
 constexpr size_t kMaxEmptyCubinBytes = 8192;
 
+constexpr size_t kMaxEntries = 4096;
+
+bool is_whole(const FatbinEntry& entry, uint64_t room) {
+  return entry.header_bytes >= sizeof entry && entry.header_bytes <= room &&
+         entry.payload_bytes <= room - entry.header_bytes;
+}
+
+/// Other kinds are for the linker, and no driver runs them.
+std::optional<GpuCode> code_of(const FatbinEntry& entry) {
+  const char variant = entry.flags & kExactFlag ? 'a' : entry.flags & kFamilyFlag ? 'f' : '\0';
+  if (entry.kind == kPtxEntry) return GpuCode{true, entry.sm, variant, entry.major * 10U + entry.minor};
+  if (entry.kind == kCubinEntry) return GpuCode{false, entry.sm, variant};
+  return std::nullopt;
+}
+
 /// Every byte of every program passes through here. The inner loop has a fixed length and no branch, so that it is
 /// vectorised; that is several times as fast as memmem.
 size_t find_fatbin(std::string_view bytes) {
@@ -102,36 +117,37 @@ class FatbinReader {
   void read_fatbin(uint64_t body_bytes) {
     const auto offset = file_.position();
     file_.drop(kFatbinHeaderBytes);
-    auto codes = body_bytes <= file_.left() ? read_entries(body_bytes) : std::nullopt;
-    if (codes && codes->empty()) return;
-    scan_.found.push_back({offset, codes ? &*scan_.distinct.insert(std::move(*codes)).first : nullptr});
-    if (scan_.found.size() > kMaxFatbins || scan_.distinct.size() > kMaxDistinct) {
+    bool has_kernels = false;
+    const auto codes = body_bytes <= file_.left() ? read_entries(body_bytes, has_kernels) : std::nullopt;
+    const auto* known = codes ? &*scan_.distinct.insert(*codes).first : nullptr;
+    if (!known || has_kernels) scan_.found.push_back({offset, known});
+    constexpr size_t kZeros = sizeof(FatbinEntry);
+    if (known && file_.left() >= kZeros &&
+        file_.peek(kZeros).substr(0, kZeros).find_first_not_of('\0') == std::string::npos)
+      scan_.before_zeros.push_back({file_.position() + kZeros - 1, known});
+    if (std::max(scan_.found.size(), scan_.before_zeros.size()) > kMaxFatbins || scan_.distinct.size() > kMaxDistinct) {
       throw BadInput(
           concat("a file passes the limit of ", kMaxFatbins, " fat binaries or ", kMaxDistinct, " kinds of them"));
     }
   }
 
-  std::optional<GpuCodes> read_entries(uint64_t body_bytes) {
+  std::optional<GpuCodes> read_entries(uint64_t body_bytes, bool& has_kernels) {
     GpuCodes codes;
-    bool has_kernels = false;
     for (Slice body(file_, body_bytes); body.left() > 0;) {
       const auto entry = load<FatbinEntry>(body.peek(sizeof(FatbinEntry)));
-      if (!entry || entry->header_bytes < sizeof *entry || entry->header_bytes > body.left() ||
-          entry->payload_bytes > body.left() - entry->header_bytes || codes.size() > kMaxCodes) {
-        return std::nullopt;
-      }
+      if (!entry || !is_whole(*entry, body.left()) || codes.size() > kMaxCodes) return std::nullopt;
       body.skip(entry->header_bytes);
-      const char variant = entry->flags & kExactFlag ? 'a' : entry->flags & kFamilyFlag ? 'f' : '\0';
-      // Other kinds are for the linker, and no driver runs them.
-      if (entry->kind == kPtxEntry) codes.insert({true, entry->sm, variant, entry->major * 10U + entry->minor});
-      if (entry->kind == kCubinEntry) {
-        codes.insert({false, entry->sm, variant});
-        has_kernels = has_kernels || !is_empty(*entry, body);
-        sample(*entry, body);
+      if (const auto code = code_of(*entry)) {
+        codes.insert(*code);
+        if (!code->is_ptx) {
+          has_kernels = has_kernels || !is_empty(*entry, body);
+          sample(*entry, body);
+        }
       }
       body.skip(entry->payload_bytes);
     }
-    return has_kernels || codes.empty() || codes.begin()->is_ptx ? codes : GpuCodes();
+    has_kernels = has_kernels || (!codes.empty() && codes.begin()->is_ptx);
+    return codes;
   }
 
   /// nvcc leaves a cubin with no function in each library that it links, for whichever GPU was its default.
@@ -161,6 +177,37 @@ std::string GpuCode::name() const {
 }
 
 FatbinScan scan_fatbins(Slice& file) { return FatbinReader(file).run(); }
+
+bool list_fatbins(const ReadAt& read, ByteRange section, const std::function<void(const FatbinLayout&)>& visit) {
+  constexpr size_t kAlignment = 8;
+  const auto end = section.offset + section.size;
+  size_t count = 0;
+  for (auto at = section.offset; at < end;) {
+    const auto header = read(at, std::min<uint64_t>(end - at, kFatbinHeaderBytes));
+    if (header.starts_with('\0')) {
+      const auto gap = read(at, std::min<uint64_t>(end - at, 16384));
+      at += std::min(gap.find_first_not_of('\0'), gap.size());
+      continue;
+    }
+    const auto size = load<uint64_t>(header, kFatbinStart.size());
+    if (!starts_with_fatbin(header) || !size || *size > end - at - kFatbinHeaderBytes || ++count > kMaxFatbins)
+      return false;
+    at += kFatbinHeaderBytes;
+    FatbinLayout fatbin{{at, *size}, {}};
+    while (fatbin.body.holds(at)) {
+      const auto entry = load<FatbinEntry>(read(at, sizeof(FatbinEntry)));
+      if (!entry || !is_whole(*entry, fatbin.body.offset + *size - at) || fatbin.entries.size() == kMaxEntries)
+        return false;
+      const auto bytes = entry->header_bytes + entry->payload_bytes;
+      // Moving such an entry would misalign those after it.
+      if (bytes % kAlignment != 0) return false;
+      fatbin.entries.push_back({{at, bytes}, code_of(*entry)});
+      at += bytes;
+    }
+    visit(fatbin);
+  }
+  return true;
+}
 
 bool starts_with_fatbin(std::string_view bytes) { return bytes.starts_with(kFatbinStart); }
 

@@ -4,6 +4,7 @@
 
 #include <set>
 
+#include "formats/elf_details.h"
 #include "formats/stream.h"
 
 namespace davit {
@@ -28,6 +29,8 @@ struct FatbinScan {
   };
 
   std::vector<Found> found;  ///< all but those with no kernel in them
+  std::vector<Found>
+      before_zeros;  ///< those that zeros follow, as after pruning; here `offset` is the last zero that was seen
   std::set<GpuCodes> distinct;
   unsigned toolkit = 0;  ///< the newest that compiled the first few: 124 for CUDA 12.4; 0 if none says
 };
@@ -37,5 +40,21 @@ struct FatbinScan {
 FatbinScan scan_fatbins(Slice& file);
 
 bool starts_with_fatbin(std::string_view bytes);
+
+/// The sections in which nvcc puts the fat binaries that it registers with the driver.
+constexpr const char* kFatbinSections[] = {".nv_fatbin", "__nv_relfatbin"};
+
+/// Where the parts of one fat binary lie in its file. The size of the body is the eight bytes before it.
+struct FatbinLayout {
+  struct Entry {
+    ByteRange range;
+    std::optional<GpuCode> code;  ///< nothing for other kinds, such as the linker's
+  };
+  ByteRange body;
+  std::vector<Entry> entries;
+};
+
+/// Visits each fat binary of a section. Returns false on meeting anything but whole ones and zeros.
+bool list_fatbins(const ReadAt& read, ByteRange section, const std::function<void(const FatbinLayout&)>& visit);
 
 }  // namespace davit

@@ -1,14 +1,12 @@
 #include "formats/stream.h"
 
-// These calls, unlike their successors, bring no more of OpenSSL into a static program than the hash.
-#define OPENSSL_SUPPRESS_DEPRECATED
-#include <openssl/sha.h>
 #include <unistd.h>
 #include <zlib.h>
 #include <zstd.h>
 #include <zstd_errors.h>
 
 #include <cstring>
+#include <future>
 
 #include "base/error.h"
 #include "formats/bytes.h"
@@ -97,20 +95,75 @@ std::unique_ptr<Stream> from_zstd(Stream& packed) {
   });
 }
 
-class Sha256 {
+class RangeStream : public Stream {
  public:
-  Sha256() { SHA256_Init(&state_); }
-  void add(std::string_view bytes) { SHA256_Update(&state_, bytes.data(), bytes.size()); }
-  std::string finish() {
-    uint8_t sum[SHA256_DIGEST_LENGTH];
-    SHA256_Final(sum, &state_);
-    std::string text = "sha256:";
-    for (const auto byte : sum) text += hex(byte, 2);
-    return text;
+  explicit RangeStream(const FileRange& range) : range_(range) {}
+
+  std::string_view peek(size_t size) override {
+    const auto left = range_.size - position_;
+    if (shown_.size() < std::min<uint64_t>({size, left, kMaxPeek})) {
+      buffer_.resize(std::min<uint64_t>(left, std::clamp(size, kPieceBytes, kMaxPeek)));
+      range_.read(position_, buffer_);
+      shown_ = buffer_;
+    }
+    return shown_;
+  }
+
+  void drop(size_t size) override { skip(size); }
+
+  void skip(uint64_t size) override {
+    if (size > range_.size - position_) throw cut_short();
+    position_ += size;
+    shown_.remove_prefix(std::min<uint64_t>(size, shown_.size()));
   }
 
  private:
-  SHA256_CTX state_{};
+  FileRange range_;
+  uint64_t position_ = 0;
+  std::string buffer_;
+  std::string_view shown_;
+};
+
+class ReadAhead : public Stream {
+ public:
+  explicit ReadAhead(Stream& source) : source_(source) { start_next(); }
+
+  std::string_view peek(size_t size) override {
+    if (shown_.size() >= std::min(size, kMaxPeek) || !next_.valid()) return shown_;
+    const auto count = next_.get();
+    // What is left goes in the room before the new block.
+    char* start = blocks_[turn_].get() + kMaxPeek - shown_.size();
+    shown_.copy(start, shown_.size());
+    shown_ = {start, shown_.size() + count};
+    turn_ = 1 - turn_;
+    if (count == kBlockBytes) start_next();
+    return shown_;
+  }
+
+  void drop(size_t size) override { shown_.remove_prefix(size); }
+
+ private:
+  static constexpr size_t kBlockBytes = 2 * kMaxPeek;
+
+  void start_next() {
+    next_ = std::async(std::launch::async, [this, to = blocks_[turn_].get() + kMaxPeek] {
+      size_t count = 0;
+      while (count < kBlockBytes) {
+        const auto copied = source_.peek(1).copy(to + count, kBlockBytes - count);
+        if (copied == 0) break;
+        source_.drop(copied);
+        count += copied;
+      }
+      return count;
+    });
+  }
+
+  Stream& source_;
+  std::unique_ptr<char[]> blocks_[2] = {std::make_unique_for_overwrite<char[]>(kMaxPeek + kBlockBytes),
+                                        std::make_unique_for_overwrite<char[]>(kMaxPeek + kBlockBytes)};
+  int turn_ = 0;
+  std::string_view shown_;
+  std::future<size_t> next_;
 };
 
 }  // namespace
@@ -147,17 +200,22 @@ std::unique_ptr<Stream> file_stream(const Fd& file, std::function<void(size_t)> 
   });
 }
 
-std::unique_ptr<Stream> decompressed(Stream& packed) {
+Compression compression_of(Stream& packed) {
   const auto start = packed.peek(6);
   const auto magic = load<uint32_t>(start).value_or(0);
-  if (start.starts_with("\x1f\x8b")) return from_gzip(packed);
-  if (magic == ZSTD_MAGICNUMBER || (magic & ZSTD_MAGIC_SKIPPABLE_MASK) == ZSTD_MAGIC_SKIPPABLE_START) {
-    return from_zstd(packed);
-  }
+  if (start.starts_with("\x1f\x8b")) return Compression::kGzip;
+  if (magic == ZSTD_MAGICNUMBER || (magic & ZSTD_MAGIC_SKIPPABLE_MASK) == ZSTD_MAGIC_SKIPPABLE_START)
+    return Compression::kZstd;
   if (start.starts_with("\3757zXZ") || start.starts_with("BZh9")) {
     throw BadInput("it is packed with xz or bzip2", "unpack it first; davit reads gzip and zstd");
   }
-  return nullptr;
+  return Compression::kNone;
+}
+
+std::unique_ptr<Stream> decompressed(Stream& packed) {
+  const auto kind = compression_of(packed);
+  if (kind == Compression::kNone) return nullptr;
+  return kind == Compression::kGzip ? from_gzip(packed) : from_zstd(packed);
 }
 
 bool is_checked_zstd(Stream& packed) {
@@ -184,18 +242,23 @@ void Tap::drop(size_t size) {
   source_.drop(size);
 }
 
-std::string read_and_digest(Stream& stream, const std::function<void(Stream&)>& read) {
-  Sha256 sum;
-  Tap tap(stream, [&](std::string_view bytes) { sum.add(bytes); });
-  read(tap);
-  tap.drain();
-  return sum.finish();
+void FileRange::read(uint64_t at, std::string& bytes) const {
+  for (size_t done = 0; done < bytes.size();) {
+    const auto count = TEMP_FAILURE_RETRY(
+        ::pread(fd, bytes.data() + done, bytes.size() - done, static_cast<off_t>(offset + at + done)));
+    if (count <= 0) throw count == 0 ? cut_short() : BadInput(std::strerror(errno));
+    done += count;
+  }
 }
 
-std::string digest_of(std::string_view bytes) {
-  Sha256 sum;
-  sum.add(bytes);
-  return sum.finish();
+std::string FileRange::operator()(uint64_t at, size_t count) const {
+  std::string bytes(std::min<uint64_t>(count, size - std::min(at, size)), '\0');
+  read(at, bytes);
+  return bytes;
 }
+
+std::unique_ptr<Stream> range_stream(const FileRange& range) { return std::make_unique<RangeStream>(range); }
+
+std::unique_ptr<Stream> read_ahead(Stream& source) { return std::make_unique<ReadAhead>(source); }
 
 }  // namespace davit

@@ -9,6 +9,8 @@
 
 namespace davit {
 
+using Sink = std::function<void(std::string_view)>;
+
 class Stream {
  public:
   static constexpr size_t kMaxPeek = kMiB;
@@ -24,7 +26,7 @@ class Stream {
   virtual void drop(size_t size) = 0;
 
   /// These two are BadInput if the stream ends too soon.
-  void skip(uint64_t size);
+  virtual void skip(uint64_t size);
   std::string take(size_t size);
 
   void drain();
@@ -35,6 +37,28 @@ std::unique_ptr<Stream> buffered(std::function<size_t(char* to, size_t room)> fi
 
 /// `on_read` hears the size of each piece.
 std::unique_ptr<Stream> file_stream(const Fd& file, std::function<void(size_t)> on_read = {});
+
+/// A part of a file that somebody else keeps open.
+struct FileRange {
+  int fd = -1;
+  uint64_t offset = 0;
+  uint64_t size = 0;
+
+  static FileRange whole(const Fd& file) { return {file.get(), 0, static_cast<uint64_t>(file.status().st_size)}; }
+  /// Fills `bytes` from `at` on. A file that has shrunk is BadInput.
+  void read(uint64_t at, std::string& bytes) const;
+  /// Fewer than `count` bytes only at the range's end.
+  std::string operator()(uint64_t at, size_t count) const;
+};
+
+/// Skipping reads nothing.
+std::unique_ptr<Stream> range_stream(const FileRange& range);
+
+/// Reads `source` on another thread, to its end or until the result is destroyed.
+std::unique_ptr<Stream> read_ahead(Stream& source);
+
+enum class Compression : uint8_t { kNone, kGzip, kZstd };
+Compression compression_of(Stream& packed);
 
 /// The content of a gzip or zstd stream; null if `packed` is neither. Damage is BadInput.
 std::unique_ptr<Stream> decompressed(Stream& packed);
@@ -62,19 +86,15 @@ class Slice : public Stream {
 /// Shows `observe` every byte that is passed.
 class Tap : public Stream {
  public:
-  Tap(Stream& source, std::function<void(std::string_view)> observe) : source_(source), observe_(std::move(observe)) {}
+  Tap(Stream& source, Sink observe) : source_(source), observe_(std::move(observe)) {}
 
   std::string_view peek(size_t size) override { return shown_ = source_.peek(size); }
   void drop(size_t size) override;
 
  private:
   Stream& source_;
-  std::function<void(std::string_view)> observe_;
+  Sink observe_;
   std::string_view shown_;
 };
-
-/// Lets `read` have the stream, passes what it leaves, and returns `sha256:HEX` of it all.
-std::string read_and_digest(Stream& stream, const std::function<void(Stream&)>& read);
-std::string digest_of(std::string_view bytes);
 
 }  // namespace davit

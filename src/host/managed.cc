@@ -28,7 +28,8 @@ void mark_managed(const Settings& settings, const Managed& managed) {
               {"volume_mounts", managed.volume_mounts},
               {"expires", managed.expires},
               {"boot", boot_id_of(settings)},
-              {"probe", managed.probe}});
+              {"probe", managed.probe},
+              {"compile_cache_mib", managed.compile_cache_mib}});
 }
 
 void unmark_managed(const Settings& settings) { remove_all(mark_path(settings)); }
@@ -43,6 +44,10 @@ void apply_managed_mark(Settings& settings) {
   for (const auto& name : strings_at(mark, {"exempt_namespaces"})) add_once(settings.exempt_namespaces, name);
   settings.log_only |= at(mark, {"log_only"}) == true;
   settings.probe |= at(mark, {"probe"}) == true;
+  if (const auto mib = number_at(mark, {"compile_cache_mib"}).value_or(0); mib > 0) {
+    settings.compile_cache = true;
+    settings.compile_cache_mib = mib;
+  }
   settings.volume_mounts |= at(mark, {"volume_mounts"}) == true;
 }
 

@@ -15,6 +15,7 @@ struct Managed {
   /// however long it took, the agent has until 15 minutes of uptime.
   std::optional<int64_t> expires;
   bool probe = false;
+  int64_t compile_cache_mib = 0;  ///< 0 if the agent asks for no cache
 };
 
 void mark_managed(const Settings& settings, const Managed& managed);

@@ -55,6 +55,8 @@ constexpr Key kKeys[] = {
     {"container.device-cgroup", &Settings::device_cgroup},
     {"container.require-device-cgroup", &Settings::require_device_cgroup},
     {"container.probe", &Settings::probe},
+    {"container.compile-cache", &Settings::compile_cache},
+    {"container.compile-cache-mib", &Settings::compile_cache_mib},
     {"cdi.spec-dirs", &Settings::spec_dirs, true},
     {"cdi.default-kind", &Settings::default_kind},
     {"cdi.annotation-prefixes", &Settings::annotation_prefixes},
@@ -85,7 +87,9 @@ struct Assign {
     settings.*member = value.get<bool>();
   }
   void operator()(int64_t Settings::*member) const {
-    if (!value.is_number_integer() || value < 1 || value > 3600) refuse("a number from 1 to 3600", "10");
+    const int most = member == &Settings::compile_cache_mib ? Settings::kMaxCompileCacheMib : 3600;
+    if (!value.is_number_integer() || value < 1 || value > most)
+      refuse(concat("a number from 1 to ", most), concat(Settings().*member));
     settings.*member = value.get<int64_t>();
   }
   void operator()(std::string Settings::*member) const { settings.*member = text_of(value); }

@@ -50,6 +50,9 @@ struct Settings {
   bool device_cgroup = true;
   bool require_device_cgroup = true;
   bool probe = false;
+  bool compile_cache = false;
+  int64_t compile_cache_mib = 10240;
+  static constexpr int kMaxCompileCacheMib = 1 << 24;
 
   Strings spec_dirs = {"/etc/cdi", "/var/run/cdi"};
   std::string default_kind = "nvidia.com/gpu";
@@ -65,6 +68,8 @@ struct Settings {
 
   Path on_host(std::string_view path) const { return under(host_root, path); }
   Path store() const { return store_dir.empty() ? under(state_dir, "drivers") : store_dir; }
+
+  Path compile_cache_folder() const { return under(state_dir, "compile-cache"); }
 
   /// `runtimes`, and after them the same names where CRI-O's packages keep theirs, off the PATH.
   Strings runtime_candidates() const;

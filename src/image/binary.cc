@@ -56,6 +56,12 @@ void add_fatbins(const FatbinScan& scan, const ReadAt& read, bool is_elf, Binary
     binary.has_damaged_fatbin |= !codes && (!is_elf || registered.holds(offset));
   }
   for (const auto& [codes, count] : counts) binary.fatbins[*codes] = count;
+  for (const auto* name : kFatbinSections) {
+    const auto section = find_section(read, name).value_or(ByteRange());
+    for (const auto& [offset, codes] : scan.before_zeros) {
+      if (section.holds(offset)) binary.kept_by_pruning.insert(codes->begin(), codes->end());
+    }
+  }
   binary.toolkit = scan.toolkit;
 }
 
@@ -65,7 +71,7 @@ size_t Binary::bytes() const {
   size_t total = sizeof *this + linkage.soname.size() + linkage.rpath.size() + linkage.runpath.size();
   for (const auto& name : linkage.needed) total += sizeof(std::string) + name.size();
   for (const auto& entry : fatbins) total += 64 * (entry.first.size() + 1);
-  return total + (compat_note ? 65536 : 0);
+  return total + 64 * kept_by_pruning.size() + (compat_note ? 65536 : 0);
 }
 
 bool may_be_binary(std::string_view start) { return start.starts_with(ELFMAG) || starts_with_fatbin(start); }

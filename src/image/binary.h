@@ -13,6 +13,7 @@ struct Binary {
   Linkage linkage;                       ///< of `needed`, only CUDA's libraries
   bool needs_nothing = false;            ///< not even libc, as NVIDIA's stubs do
   std::map<GpuCodes, unsigned> fatbins;  ///< how many hold each combination
+  GpuCodes kept_by_pruning;              ///< what is left in the fat binaries that `image slim` has pruned
   bool has_damaged_fatbin = false;
   unsigned toolkit = 0;  ///< as in FatbinScan
   std::optional<CompatNote> compat_note;

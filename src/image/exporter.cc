@@ -10,25 +10,18 @@
 namespace davit {
 namespace {
 
-/// skopeo refuses a name with both a tag and a digest.
-std::string without_redundant_tag(const std::string& source) {
-  const auto [name, digest] = cut(source, "@");
-  return digest.empty() ? source : concat(name.substr(0, name.find(':', name.rfind('/'))), "@", digest);
+std::string last_words(const std::string& program, const Fd& complaints) {
+  const auto size = std::max<off_t>(complaints.status().st_size, 4096);
+  const auto lines = split(reader_of(complaints)(size - 4096, 4096), "\n");
+  return lines.empty()                       ? program + " failed"
+         : lines.back().starts_with(program) ? lines.back()
+                                             : concat(program, ": ", lines.back());
 }
 
 /// The commands that could write the image, in the order to try them.
 std::vector<Strings> export_commands(const std::string& source, const std::string& architecture) {
-  if (source.starts_with("docker://")) {
-    return {{"skopeo", "--override-os=linux", "--override-arch=" + architecture, "copy", "--quiet",
-             "--remove-signatures", without_redundant_tag(source), "docker-archive:/dev/stdout"}};
-  }
-  auto [engine, name] = cut(source, ":");
-  if (engine == "docker-daemon") engine = "docker";
-  if (engine == "containers-storage") engine = "podman";
-  if (!contains(Strings{"docker", "podman", "containerd"}, engine)) {
-    engine.clear();
-    name = source;
-  }
+  if (source.starts_with("docker://")) return {pull_command(source, architecture, "docker-archive:/dev/stdout")};
+  const auto [engine, name] = engine_and_name(source);
   if (name.empty() || name.starts_with('-'))
     throw BadInput(concat(quote(name), " is no image's name"), "see: davit image inspect --help");
   std::vector<Strings> commands;
@@ -53,6 +46,38 @@ std::vector<Strings> export_commands(const std::string& source, const std::strin
 }
 
 }  // namespace
+
+std::pair<std::string, std::string> engine_and_name(const std::string& reference) {
+  auto [engine, name] = cut(reference, ":");
+  if (engine == "docker-daemon") engine = "docker";
+  if (engine == "containers-storage") engine = "podman";
+  if (contains(Strings{"docker", "podman", "containerd"}, engine) && engine != reference) return {engine, name};
+  return {"", reference};
+}
+
+Strings pull_command(const std::string& source, const std::string& architecture, const std::string& destination) {
+  // skopeo refuses a name with both a tag and a digest.
+  const auto [name, digest] = cut(source, "@");
+  const auto reference = digest.empty() ? source : concat(name.substr(0, name.find(':', name.rfind('/'))), "@", digest);
+  return {"skopeo",
+          "--override-os=linux",
+          "--override-arch=" + architecture,
+          "copy",
+          "--quiet",
+          "--remove-signatures",
+          reference,
+          destination};
+}
+
+std::string run_client(Strings argv, const Fd& input) {
+  const auto name = argv[0];
+  const auto program = find_program(name);
+  if (!program) return name + " is not installed";
+  argv[0] = *program;
+  const Fd complaints(::memfd_create("complaints", MFD_CLOEXEC));
+  Subprocess process(argv, own_environment(), {.input = input.get(), .errors = complaints.get()});
+  return process.wait() == 0 ? "" : last_words(name, complaints);
+}
 
 ImageExporter::ImageExporter(const std::string& source, const std::string& architecture) {
   Strings reasons;
@@ -88,11 +113,7 @@ std::string ImageExporter::wait() {
   archive_ = Fd();
   const int status = process_ ? process_->wait() : 0;
   process_.reset();
-  if (status == 0) return {};
-  const auto lines = split(reader_of(complaints_)(0, 4096), "\n");
-  return lines.empty()                        ? program_ + " failed"
-         : lines.back().starts_with(program_) ? lines.back()
-                                              : concat(program_, ": ", lines.back());
+  return status == 0 ? "" : last_words(program_, complaints_);
 }
 
 void ImageExporter::finish() {

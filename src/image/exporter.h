@@ -4,6 +4,15 @@
 
 namespace davit {
 
+/// The engine that a prefix such as `docker:` names, or none, and the rest.
+std::pair<std::string, std::string> engine_and_name(const std::string& reference);
+
+/// The call of skopeo that copies a registry's image.
+Strings pull_command(const std::string& source, const std::string& architecture, const std::string& destination);
+
+/// Runs an engine's client or skopeo, with no deadline. Returns its complaint; empty if it did not fail.
+std::string run_client(Strings argv, const Fd& input);
+
 /// An engine's client, or skopeo, writing an image's archive into a pipe.
 class ImageExporter {
  public:

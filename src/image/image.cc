@@ -6,15 +6,14 @@
 #include <cstring>
 
 #include "base/error.h"
+#include "formats/digest.h"
 #include "image/exporter.h"
 #include "image/layer.h"
 #include "image/manifest.h"
+#include "image/source.h"
 
 namespace davit {
 namespace {
-
-constexpr size_t kMaxDocumentBytes = 4 * kMiB;
-constexpr size_t kMaxArchiveMembers = 10'000;
 
 /// A member of an archive or layout that may be a layer.
 struct Blob {
@@ -41,9 +40,7 @@ class ImageReader {
 
   Image from_folder(const Path& folder) && {
     const Root root(folder);
-    if (root.list("/").empty()) throw BadInput("the folder is empty or cannot be read", "check the path");
-    const bool is_unpacked_archive = root.find("/manifest.json") && !root.find("/usr") && !root.find("/bin");
-    if (!root.find("/oci-layout") && !root.find("/blobs/sha256") && !is_unpacked_archive) {
+    if (!is_layout(root)) {
       auto image = std::move(*this).from_root(scan_folder(root, image_.files, on_read_));
       if (is_worth_judging(image)) return image;
       throw BadInput("the folder is no OCI layout, has no etc, usr, bin or lib, and holds nothing of CUDA's",
@@ -94,10 +91,7 @@ class ImageReader {
     if (!unpacked) return read(stream);
     Tap counted(*unpacked, [this](std::string_view bytes) {
       unpacked_ += bytes.size();
-      if (unpacked_ <= options_.spare_unpacked_mib * kMiB + done_ * ImageOptions::kMaxUnpackRatio) return;
-      throw BadInput(concat("it unpacks past the limit of ", ImageOptions::kMaxUnpackRatio, " times its size and ",
-                            options_.spare_unpacked_mib, " MiB more"),
-                     "take any huge empty file out of it, such as /var/log/lastlog");
+      check_unpacked(unpacked_, done_, options_);
     });
     read(counted);
   }
@@ -114,7 +108,8 @@ class ImageReader {
       } else if (digest_in_path(path).empty()) {
         unpacking(stream, [&](Stream& tar) { blob.digest = read_and_digest(tar, scan); });
       } else {
-        blob.digest = read_and_digest(stream, [&](Stream& stored) { unpacking(stored, scan); });
+        blob.digest = read_and_digest(
+            stream, [&](Stream& stored) { unpacking(stored, scan); }, digest_in_path(path));
       }
     } catch (const BadInput& error) {
       blob.fault = error;
@@ -124,9 +119,7 @@ class ImageReader {
 
   void add_member(const TarEntry& entry, Slice& content) {
     using enum TarEntry::Kind;
-    for (const auto* folder : {"/bin", "/etc", "/lib", "/opt", "/usr"}) {
-      if (is_within(entry.path, folder)) throw IsRootArchive();
-    }
+    if (is_root_member(entry.path)) throw IsRootArchive();
     if (entry.kind == kSymlink) links_[entry.path] = normalized(under(parent_of(entry.path), entry.link));
     if (entry.kind == kHardLink) links_[entry.path] = normalized(entry.link);
     if (links_.size() + documents_.size() + blobs_.size() > kMaxArchiveMembers || document_bytes_ > 32 * kMiB) {
@@ -170,7 +163,8 @@ class ImageReader {
     diff_ids.resize(manifest.layers.size());
     for (size_t i = 0; i < diff_ids.size(); ++i) {
       try {
-        apply_layer(followed(manifest.layers[i]), diff_ids[i], manifest.sizes[manifest.layers[i]]);
+        apply_layer(followed(manifest.layers[i]), diff_ids[i],
+                    number_at(manifest.descriptors[manifest.layers[i]], {"size"}).value_or(0));
       } catch (const BadInput& error) {
         throw BadInput(concat("layer ", i + 1, " (", manifest.layers[i].substr(1, 25), "): ", error.what()),
                        error.remedy());
@@ -202,22 +196,10 @@ class ImageReader {
   };
 };
 
-bool looks_like_path(const std::string& source) {
-  return source.starts_with('/') || source.starts_with('.') || has_substring(name_of(source), ".tar") ||
-         source.ends_with(".tgz") || source.ends_with('/');
-}
-
-Image read_from(std::string source, const ImageOptions& options) {
-  if (source == "-") return ImageReader(options).from_archive(Fd(::dup(STDIN_FILENO)));
-  const auto [transport, rest] = cut(source, ":");
-  const bool names_file = !exists(source) && contains(Strings{"oci", "oci-archive", "docker-archive"}, transport);
-  if (names_file) source = rest;
-  if (is_folder(source)) return ImageReader(options).from_folder(source);
-  if (names_file || exists(source) || looks_like_path(source)) {
-    const auto file = Fd::open(source, O_RDONLY);
-    if (!file) throw BadInput(std::strerror(errno), "check the path, and that you may read it");
-    return ImageReader(options).from_archive(file);
-  }
+Image read_from(const std::string& source, const ImageOptions& options) {
+  const auto opened = ImageSource::open(source);
+  if (!opened.folder.empty()) return ImageReader(options).from_folder(opened.folder);
+  if (opened.archive) return ImageReader(options).from_archive(opened.archive);
   ImageExporter exporter(source, options.architecture.empty() ? kOwnArchitecture : options.architecture);
   try {
     auto image = ImageReader(options).from_archive(exporter.archive());
@@ -236,8 +218,7 @@ Image read_image(const std::string& source, const ImageOptions& options) {
   try {
     return read_from(source, options);
   } catch (const Error& error) {
-    throw BadInput(concat("cannot read the image ", source, ": ", error.what()),
-                   error.remedy().empty() ? "pull, save or copy it again" : error.remedy());
+    throw unreadable_image(source, error);
   }
 }
 

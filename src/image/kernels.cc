@@ -6,11 +6,6 @@
 namespace davit {
 namespace {
 
-bool is_for(const GpuCode& code, unsigned sm) {
-  if (code.variant == 'a') return code.sm == sm;
-  return code.sm <= sm && (code.sm / 10 == sm / 10 || (code.is_ptx && code.variant != 'f'));
-}
-
 size_t breadth(const GpuCodes& codes) {
   std::set<unsigned> gpus;
   for (const auto& code : codes) gpus.insert(code.sm);
@@ -18,6 +13,11 @@ size_t breadth(const GpuCodes& codes) {
 }
 
 }  // namespace
+
+bool is_for(const GpuCode& code, unsigned sm) {
+  if (code.variant == 'a') return code.sm == sm;
+  return code.sm <= sm && (code.sm / 10 == sm / 10 || (code.is_ptx && code.variant != 'f'));
+}
 
 std::string_view fit_name(Fit fit) {
   constexpr std::string_view kNames[] = {"no-kernel-image", "ptx-too-new", "partial", "jit", "native"};
@@ -50,6 +50,7 @@ Fit fit_of(const Binary& binary, unsigned sm, const std::string& cuda) {
     broadest = std::max(broadest, {breadth(codes), fit});
     best = std::max(best, fit);
   }
+  if (!binary.kept_by_pruning.empty()) broadest.second = fit_of(binary.kept_by_pruning, sm, cuda);
   if (broadest.second >= Fit::kJit) return broadest.second;
   return best >= Fit::kJit ? Fit::kPartial : best;
 }

@@ -9,11 +9,15 @@ enum class Fit { kNoKernelImage, kPtxTooNew, kPartial, kJit, kNative };
 
 std::string_view fit_name(Fit fit);
 
+/// Whether a GPU of compute capability `sm` can run the code, given a driver that is new enough.
+bool is_for(const GpuCode& code, unsigned sm);
+
 /// For one fat binary, on a GPU of compute capability `sm` whose driver serves `cuda`. With no `cuda`, any PTX loads.
 Fit fit_of(const GpuCodes& codes, unsigned sm, const std::string& cuda);
 
 /// For a library. Beside the kernels that every GPU needs, it may have some that it picks only on one model, so it is
-/// judged by the fat binaries that cover the most GPUs. It is kPartial if only others fit.
+/// judged by the fat binaries that cover the most GPUs. Pruning hides which those were, so a pruned library is judged
+/// by the pruned ones. It is kPartial if only others fit.
 Fit fit_of(const Binary& binary, unsigned sm, const std::string& cuda);
 
 /// The first CUDA whose driver can compile that version of PTX: 124 for 84.

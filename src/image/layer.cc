@@ -5,6 +5,7 @@
 #include <cstring>
 
 #include "base/error.h"
+#include "image/folder_walk.h"
 
 namespace davit {
 namespace {
@@ -45,33 +46,17 @@ class FolderScanner {
       : root_(root), files_(files), on_read_(on_read) {}
 
   ScannedLayer run() && {
-    for (ahead_ = {"/"}; !ahead_.empty();) {
-      const auto path = std::move(ahead_.back());
-      ahead_.pop_back();
-      const auto folder = root_.find_folder(path);
-      if (!folder || !folder.open_at(".", O_RDONLY)) throw unreadable(path);
-      for (const auto& entry : folder.entries(path)) add(folder, under(path, entry.name));
-    }
+    walk_folder(root_, [this](const FolderEntry& entry) { return add(entry.folder, entry.path, entry.status), true; });
     return std::move(layer_);
   }
 
  private:
-  /// A part that is passed over could hold the fault.
-  static BadInput unreadable(const Path& path) {
-    const auto error = os_error("read", quote(path));
-    return BadInput(error.what(), error.remedy());
-  }
-
-  void add(const Fd& folder, const Path& path) {
-    if (path == "/proc" || path == "/sys" || path == "/dev") return;
-    struct stat status {};
-    if (::fstatat(folder.get(), name_of(path).c_str(), &status, AT_SYMLINK_NOFOLLOW) != 0) throw unreadable(path);
+  void add(const Fd& folder, const Path& path, const struct stat& status) {
     using enum TarEntry::Kind;
     TarEntry entry{kOther, path, {}};
     std::optional<FileTree::Detail> detail;
     if (S_ISDIR(status.st_mode)) {
       entry.kind = kFolder;
-      ahead_.push_back(path);
     } else if (S_ISLNK(status.st_mode)) {
       entry = {kSymlink, path, folder.read_link_at(name_of(path)).value_or("")};
     } else if (S_ISREG(status.st_mode)) {
@@ -100,7 +85,6 @@ class FolderScanner {
   FileTree& files_;
   const std::function<void(size_t)>& on_read_;
   ScannedLayer layer_;
-  Strings ahead_;
   std::map<std::pair<dev_t, ino_t>, Path> first_names_;
 };
 

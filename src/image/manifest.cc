@@ -1,6 +1,7 @@
 #include "image/manifest.h"
 
 #include "base/error.h"
+#include "formats/digest.h"
 
 namespace davit {
 namespace {
@@ -35,6 +36,10 @@ class ManifestReader {
       for (const auto& image : json_at("/manifest.json")) {
         add(strings_at(image, {"RepoTags"}), normalized(string_at(image, {"Config"})), strings_at(image, {"Layers"}));
       }
+    } else if (document_("/manifest.json") && document_("/version")) {
+      // skopeo's `dir:`, which alone keeps a registry's manifest as it is
+      is_flat_ = true;
+      add_manifest("/manifest.json", json_at("/manifest.json"), {});
     } else if (document_("/index.json")) {
       add_index(json_at("/index.json"), {}, 1);
     } else {
@@ -52,18 +57,16 @@ class ManifestReader {
     bytes_ += text->size();
     if (bytes_ > kMaxManifestBytes) throw BadInput("its manifests pass the limit of 64 MiB", "save one image alone");
     const auto digest = digest_in_path(path);
-    if (!digest.empty() && digest != digest_of(*text))
+    if (!digest.empty() && digest != digest_of(*text, digest))
       throw BadInput(concat(quote(path), " does not match its digest"));
     return parse_json(*text, path);
   }
 
-  static Path blob_path(const Json& descriptor) {
+  Path blob_path(const Json& descriptor) const {
     const auto digest = string_at(descriptor, {"digest"});
-    if (!digest.starts_with("sha256:") || digest.size() != 71 ||
-        digest.find_first_not_of("0123456789abcdef", 7) != Path::npos) {
-      throw BadInput(concat(quote(digest), " is no SHA-256 digest"));
-    }
-    return "/blobs/sha256/" + digest.substr(7);
+    if (!is_digest(digest)) throw BadInput(concat(quote(digest), " is no SHA-256 or SHA-512 digest"));
+    const auto [algorithm, sum] = cut(digest, ":");
+    return is_flat_ ? "/" + sum : concat("/blobs/", algorithm, "/", sum);
   }
 
   void add_index(const Json& index, const Strings& outer_tags, int depth) {
@@ -87,23 +90,27 @@ class ManifestReader {
       }
       if (!may_be_of_type(at(manifest, {"config"}), {"image.config.v1+json", "container.image.v1+json"})) continue;
       platforms.emplace(tags, architecture);
-      Strings layers;
-      for (const auto& layer : at(manifest, {"layers"})) {
-        layers.push_back(blob_path(layer));
-        sizes_[layers.back()] = number_at(layer, {"size"}).value_or(0);
-      }
-      add(tags, blob_path(at(manifest, {"config"})), layers);
+      add_manifest(path, manifest, tags);
     }
   }
 
-  void add(const Strings& tags, const Path& config, Strings layers) {
+  void add_manifest(const Path& path, const Json& manifest, const Strings& tags) {
+    Strings layers;
+    for (const auto& layer : at(manifest, {"layers"})) {
+      layers.push_back(blob_path(layer));
+      descriptors_[layers.back()] = layer;
+    }
+    add(tags, blob_path(at(manifest, {"config"})), layers, path);
+  }
+
+  void add(const Strings& tags, const Path& config, Strings layers, const Path& manifest = {}) {
     if (layers.size() > kMaxLayers) throw BadInput(concat("it passes the limit of ", kMaxLayers, " layers"));
     for (auto& layer : layers) layer = normalized(layer);
     const auto same = std::ranges::find(found_, config, &Candidate::config);
     if (same != found_.end()) {
       same->tags.insert(same->tags.end(), tags.begin(), tags.end());
     } else {
-      found_.push_back({tags, config, std::move(layers), string_at(json_at(config), {"architecture"})});
+      found_.push_back({tags, config, std::move(layers), string_at(json_at(config), {"architecture"}), manifest});
     }
   }
 
@@ -124,7 +131,14 @@ class ManifestReader {
     if (names.empty()) throw BadInput("it holds no image for Linux");
     if (found_.size() != 1)
       throw BadInput(concat("it holds ", join(names, ", ")), "choose one of them with --tag and --arch");
-    return {found_[0].tags, json_at(found_[0].config), found_[0].layers, std::move(sizes_)};
+    const auto& [tags, config, layers, architecture, manifest] = found_[0];
+    const auto& top = manifest.empty() ? config : manifest;
+    return {tags,
+            json_at(config),
+            layers,
+            std::move(descriptors_),
+            digest_of(document_(top).value_or(""), digest_in_path(top)),
+            manifest.empty() ? Json() : at(json_at(manifest), {"annotations"})};
   }
 
   struct Candidate {
@@ -132,12 +146,14 @@ class ManifestReader {
     Path config;
     Strings layers;
     std::string architecture;
+    Path manifest;
   };
 
   const std::function<std::optional<std::string>(const Path&)>& document_;
   const ImageOptions& options_;
   std::vector<Candidate> found_;
-  std::map<Path, uint64_t> sizes_;
+  std::map<Path, Json> descriptors_;
+  bool is_flat_ = false;
   size_t documents_ = 0;
   size_t bytes_ = 0;
 };
@@ -150,7 +166,9 @@ Manifest read_manifest(const std::function<std::optional<std::string>(const Path
 }
 
 std::string digest_in_path(const Path& path) {
-  return parent_of(path) == "/blobs/sha256" ? "sha256:" + name_of(path) : "";
+  const auto folder = parent_of(path);
+  if (parent_of(folder) == "/blobs") return concat(name_of(folder), ":", name_of(path));
+  return folder == "/" && is_digest("sha256:" + name_of(path)) ? "sha256:" + name_of(path) : "";
 }
 
 void apply_image_config(const Json& config, Image& image) {

@@ -10,8 +10,10 @@ namespace davit {
 struct Manifest {
   Strings tags;
   Json config;
-  Strings layers;                  ///< their paths in the archive or layout, lowest first
-  std::map<Path, uint64_t> sizes;  ///< of layers, where the manifest says
+  Strings layers;                    ///< their paths in the archive or layout, lowest first
+  std::map<Path, Json> descriptors;  ///< of layers, where the manifest has them
+  std::string digest;                ///< of the manifest; for `docker save`, of the config, which is the image's id
+  Json annotations;
 };
 
 /// `document` gives the small file at a path in the archive or layout, if there is one.

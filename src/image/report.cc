@@ -1,38 +1,10 @@
 #include "image/report.h"
 
-#include <unistd.h>
-
-#include "base/process.h"
+#include "image/progress.h"
+#include "plan/slim_record.h"
 
 namespace davit {
 namespace {
-
-class ProgressBar {
- public:
-  ProgressBar() = default;
-  ProgressBar(const ProgressBar&) = delete;
-  ProgressBar& operator=(const ProgressBar&) = delete;
-  ~ProgressBar() {
-    if (drawn_ != Clock::time_point()) std::fputs("\r\x1b[K", stderr);
-  }
-
-  void show(uint64_t done, uint64_t total) {
-    if (Clock::now() - drawn_ < std::chrono::milliseconds(100)) return;
-    drawn_ = Clock::now();
-    constexpr size_t kWidth = 40;
-    auto line = "read " + size_text(done);
-    if (total > 0) {
-      const auto filled = std::min(done, total) * kWidth / total;
-      line = concat("[", std::string(filled, '#'), std::string(kWidth - filled, '-'), "] ", size_text(done), " of ",
-                    size_text(total));
-    }
-    std::fprintf(stderr, "\r%s\x1b[K", line.c_str());
-  }
-
- private:
-  using Clock = std::chrono::steady_clock;
-  Clock::time_point drawn_;
-};
 
 Json or_null(const std::string& text) { return text.empty() ? Json() : Json(text); }
 std::string or_unknown(const std::string& text) { return text.empty() ? "unknown" : text; }
@@ -89,6 +61,7 @@ std::string Inspection::result_of(const ImageVerdict& verdict) const {
 
 Json Inspection::json() const {
   const auto& image = contents_.image;
+  const auto slim = read_slim_record(image.env);
   auto toolkits = Json::array();
   for (const auto& toolkit : contents_.toolkits)
     toolkits.push_back({{"version", toolkit.version}, {"source", toolkit.source}});
@@ -113,22 +86,27 @@ Json Inspection::json() const {
                        {"result", result_of(verdict)},
                        {"libraries", fits}});
   }
-  return {{"image",
-           {{"tags", image.tags},
-            {"architecture", or_null(image.architecture)},
-            {"layers", image.layers.size()},
-            {"deleted_bytes", image.files.lost_bytes()}}},
-          {"toolkits", toolkits},
-          {"frameworks", frameworks},
-          {"compat_driver", or_null(contents_.compat ? contents_.compat->version : "")},
-          {"libraries", libraries},
-          {"targets", targets},
-          {"findings", findings_json(findings_)}};
+  return {
+      {"image",
+       {{"tags", image.tags},
+        {"architecture", or_null(image.architecture)},
+        {"layers", image.layers.size()},
+        {"deleted_bytes", image.files.lost_bytes()},
+        {"slim", slim.targets.empty() ? Json() : Json{{"targets", slim.targets}, {"source", or_null(slim.source)}}}}},
+      {"toolkits", toolkits},
+      {"frameworks", frameworks},
+      {"compat_driver", or_null(contents_.compat ? contents_.compat->version : "")},
+      {"libraries", libraries},
+      {"targets", targets},
+      {"findings", findings_json(findings_)}};
 }
 
 std::string Inspection::versions_text() const {
   std::vector<Strings> rows;
   if (!contents_.image.tags.empty()) rows.push_back({"image", contents_.image.tags[0]});
+  if (const auto slim = read_slim_record(contents_.image.env); !slim.targets.empty())
+    rows.push_back(
+        {"slimmed", concat("for ", join(slim.targets, ", "), slim.source.empty() ? "" : ", from " + slim.source)});
   for (const auto& toolkit : contents_.toolkits) {
     rows.push_back({&toolkit == contents_.toolkits.data() ? "toolkit" : "  also",
                     concat("CUDA ", toolkit.version, ", from ", toolkit.source)});
@@ -198,10 +176,8 @@ std::string Inspection::text(bool colour, bool all) const {
 }
 
 Image read_image_showing_progress(const std::string& source, ImageOptions options) {
-  ProgressBar bar;
-  if (::isatty(STDERR_FILENO) && environment("TERM") != "dumb") {
-    options.on_progress = [&](uint64_t done, uint64_t total) { bar.show(done, total); };
-  }
+  Progress progress(false);
+  options.on_progress = [&](uint64_t done, uint64_t total) { progress.show(done, total); };
   return read_image(source, options);
 }
 

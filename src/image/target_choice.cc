@@ -5,6 +5,8 @@
 
 namespace davit {
 
+constexpr const char* kLabelRemedy = "install davit's chart, or NVIDIA's GPU Feature Discovery";
+
 NamedTargets cluster_targets(const std::vector<ClusterNode>& nodes, Findings& findings) {
   NamedTargets targets;
   Strings unlabelled;
@@ -13,13 +15,25 @@ NamedTargets cluster_targets(const std::vector<ClusterNode>& nodes, Findings& fi
     if (node.has_gpus() && (!node.target || !node.target->sm || node.target->cuda.empty()))
       unlabelled.push_back(node.name);
   }
-  constexpr const char* kRemedy = "install davit's chart, or NVIDIA's GPU Feature Discovery";
   if (!unlabelled.empty()) {
     findings.push_back({"target-unknown", Severity::kWarning, "some GPU nodes lack the labels to judge them by",
-                        kRemedy, first_few(unlabelled)});
+                        kLabelRemedy, first_few(unlabelled)});
   }
-  if (targets.empty()) throw BadInput("no node has labels that describe a GPU", kRemedy);
+  if (targets.empty()) throw BadInput("no node has labels that describe a GPU", kLabelRemedy);
   return targets;
+}
+
+std::set<unsigned> cluster_capabilities(const std::vector<ClusterNode>& nodes) {
+  std::set<unsigned> found;
+  for (const auto& node : nodes) {
+    if (!node.has_gpus()) continue;
+    if (!node.target || !node.target->sm)
+      throw BadInput(concat("the node ", quote(node.name), " has GPUs, and no label for their compute capability"),
+                     kLabelRemedy);
+    found.insert(node.target->sm);
+  }
+  if (found.empty()) throw BadInput("no node has labels that describe a GPU", kLabelRemedy);
+  return found;
 }
 
 NamedTargets local_targets(const TargetOverrides& given, Findings& findings) {

@@ -2,6 +2,8 @@
 
 // The nodes that an image is held against. What cannot be known about them is added to `findings`.
 
+#include <set>
+
 #include "diagnose/finding.h"
 #include "image/target.h"
 
@@ -18,6 +20,9 @@ struct TargetOverrides {
 
 /// BadInput if no node's labels describe a GPU.
 NamedTargets cluster_targets(const std::vector<ClusterNode>& nodes, Findings& findings);
+
+/// BadInput unless every GPU node's compute capability is known.
+std::set<unsigned> cluster_capabilities(const std::vector<ClusterNode>& nodes);
 
 /// This host's GPUs, with what is `given` in place of what they have.
 NamedTargets local_targets(const TargetOverrides& given, Findings& findings);

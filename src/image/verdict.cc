@@ -61,6 +61,7 @@ class Judge {
     }
     if (target_.sm) {
       check_gpu();
+      check_slimmed();
       check_kernels();
     }
     return std::move(verdict_);
@@ -99,6 +100,14 @@ class Judge {
          concat("the image has CUDA ", toolkit.version, ", which no longer supports ", gpu),
          concat("use an image for CUDA ", last_major, ", or a newer GPU"),
          {toolkit.source}});
+  }
+
+  void check_slimmed() {
+    try {
+      check_slim_target(read_slim_record(contents_.image.env), dotted(target_.sm));
+    } catch (const Error& error) {
+      add({"slimmed-for-other-gpu", Severity::kError, error.what(), error.remedy()});
+    }
   }
 
   void check_bundled_driver() {
@@ -306,14 +315,6 @@ Path family_of_builds(const Path& path) {
   if (!has_substring(path, "-packages/")) return path;
   std::erase_if(name, [](char c) { return c >= '0' && c <= '9'; });
   return under(parent_of(path), name);
-}
-
-std::string size_text(uint64_t bytes) {
-  if (bytes < 1024) return concat(bytes, " bytes");
-  int unit = 1;
-  while (unit < 4 && bytes >> (10 * unit) >= 1024) ++unit;
-  const auto tenths = ((bytes >> (10 * unit - 10)) * 10 + 512) / 1024;
-  return concat(tenths / 10, ".", tenths % 10, " ", " KMGT"[unit], "iB");
 }
 
 }  // namespace davit

@@ -31,7 +31,4 @@ std::vector<const Contents::Library*> libraries_with_kernels(const Contents& con
 /// The same for builds of one library that a package chooses among, as libbitsandbytes_cuda118.so and its siblings.
 Path family_of_builds(const Path& path);
 
-/// Such as 1.5 GiB.
-std::string size_text(uint64_t bytes);
-
 }  // namespace davit

@@ -2,6 +2,7 @@
 
 #include "host/nvml.h"
 #include "host/programs.h"
+#include "inject/compile_cache.h"
 #include "inject/hook.h"
 
 namespace davit {
@@ -43,7 +44,7 @@ Json container_edits(const Edits& edits, GroupAccess access, const Settings& set
                                {"args", arguments},
                                {"env", Strings{"LC_ALL=C"}}});
   };
-  add_hook("createContainer", kHookCommand, hook_arguments(edits.root));
+  add_hook("createContainer", kHookCommand, hook_arguments(with_compile_cache(edits.root, settings)));
   if (access != GroupAccess::kNone && !edits.group_limited.empty())
     add_hook("createRuntime", kOpenNodesCommand, node_arguments(edits.group_limited));
   return result;

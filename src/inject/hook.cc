@@ -6,6 +6,7 @@
 #include "base/error.h"
 #include "base/file.h"
 #include "inject/caps.h"
+#include "inject/compile_cache.h"
 #include "inject/driver_home.h"
 #include "inject/driver_links.h"
 #include "inject/gpu_view.h"
@@ -29,6 +30,7 @@ constexpr TextFlag kTextFlags[] = {
     {"module", &RootEdits::module_version, "the kernel module version that must be loaded"},
     {"driver", &RootEdits::driver_version, "the host's driver version"},
     {"cuda", &RootEdits::cuda_version, "the CUDA version that it supports"},
+    {"arch", &RootEdits::compute_capability, "the compute capability, where no node stands for one GPU"},
     {"host-folder", &RootEdits::host_folder, "where the host has the driver's libraries"},
     {"compat-dir", &RootEdits::compat_dir, "where the image may have a forward-compatibility driver"},
 };
@@ -77,7 +79,8 @@ Strings hook_arguments(const RootEdits& edits) {
   for (const auto& [name, major] : edits.majors) words.push_back(concat("--major=", name, "=", major));
   for (const auto& gpu : edits.gpus) {
     words.push_back(concat("--gpu=", gpu.minor, ",", gpu.pci_bus_id, ",", gpu.uuid, ",",
-                           gpu.brand ? concat(*gpu.brand) : "", ",", gpu.mig_instances, ",", gpu.memory_mib));
+                           gpu.brand ? concat(*gpu.brand) : "", ",", gpu.mig_instances, ",", gpu.memory_mib, ",",
+                           gpu.compute_capability));
   }
   for (const auto& device : edits.screened)
     words.push_back("--screen=" + join(Strings{device.index, device.uuid, device.gpu} + device.nodes, ","));
@@ -90,13 +93,15 @@ Strings hook_arguments(const RootEdits& edits) {
   for (const auto& mount : edits.services) words.push_back("--service=" + encode({mount.path, mount.source, {"rw"}}));
   for (const auto& link : edits.links) words.push_back(concat("--link=", link.target, "::", link.path));
   for (const auto& folder : edits.library_folders) words.push_back("--folder=" + folder);
+  if (!edits.compile_cache.empty())
+    words.push_back(concat("--compile-cache=", edits.compile_cache_mib, ",", edits.compile_cache));
   return words;
 }
 
 std::vector<Flag> hook_flags() {
   std::vector<Flag> flags = {
       {"major", "NAME=N", "a character major that must still hold"},
-      {"gpu", "MINOR,BUS,UUID,BRAND,MIG,MIB", "the GPU that a device node must still be"},
+      {"gpu", "MINOR,BUS,UUID,BRAND,MIG,MIB,ARCH", "the GPU that a device node must still be"},
       {"screen", "INDEX,UUID,GPU,NODE...", "a device to refuse or leave out while it is out of service"},
       {"cap", "UUID,BYTES,PERCENT", "how much of a GPU the container may use"},
       {"library", "PATH::NAMES::SOURCE", "a mounted library, the names to link to it, and its file on the host"},
@@ -105,6 +110,7 @@ std::vector<Flag> hook_flags() {
       {"service", "PATH::rw::SOURCE", "a socket or folder to mount if it exists"},
       {"link", "TARGET::PATH", "a link to make"},
       {"folder", "DIR", "a folder of mounted libraries to add to the linker cache"},
+      {"compile-cache", "MIB,DIR", "the limit and the folder of the host's compile caches"},
       {"config", "FILE", "the container's spec, if it is not the bundle's config.json"},
       {"log", "FILE", "the log file"}};
   for (const auto& flag : kTextFlags) flags.push_back({flag.name, "TEXT", flag.help});
@@ -125,7 +131,7 @@ RootEdits read_hook_arguments(const Arguments& arguments) {
       return field;
     };
     edits.gpus.push_back({parse_number(next()).value_or(-1), next(), next(), parse_number(next()), next(),
-                          parse_number<uint64_t>(next()).value_or(0)});
+                          parse_number<uint64_t>(next()).value_or(0), next()});
   }
   for (const auto& text : arguments.values("screen")) {
     const auto fields = split(text, ",");
@@ -150,6 +156,9 @@ RootEdits read_hook_arguments(const Arguments& arguments) {
     const auto [target, path] = cut(text, "::");
     edits.links.push_back({normalized(path), target});
   }
+  const auto [mib, folder] = cut(arguments.value("compile-cache"), ",");
+  edits.compile_cache = folder;
+  edits.compile_cache_mib = parse_number<uint64_t>(mib).value_or(0);
   edits.library_folders = arguments.values("folder");
   return edits;
 }
@@ -159,10 +168,14 @@ void prepare_root(Rootfs& rootfs, const RootEdits& edits, const Occupant& occupa
   Strings bus_ids;
   screen_devices(rootfs, edits, occupant.env, occupant.allow_unhealthy);
   const auto granted = check_machine(rootfs.root(), edits);
+  std::set<std::string> capabilities = {edits.compute_capability};
   for (const auto& gpu : granted) {
+    capabilities.insert(gpu.compute_capability);
     if (gpu.brand) brands.push_back(*gpu.brand);
     bus_ids.push_back(gpu.pci_bus_id);
   }
+  capabilities.erase("");
+  for (const auto& capability : capabilities) check_slim_target(read_slim_record(occupant.env), capability);
   for (const auto& service : edits.services) rootfs.mount(service.source, service.path, Bind::kService);
   const auto names_vulkan_driver =
       occupant.env.contains("VK_DRIVER_FILES") || occupant.env.contains("VK_ICD_FILENAMES");
@@ -182,12 +195,14 @@ void prepare_root(Rootfs& rootfs, const RootEdits& edits, const Occupant& occupa
     const auto is_egl = [](const PlacedFile& library) { return library.names[0].starts_with("libEGL_nvidia"); };
     if (std::ranges::any_of(edits.libraries, is_egl)) write_graphics_profile(rootfs);
   }
+  if (!edits.compile_cache.empty() && occupant.target && !capabilities.empty())
+    mount_compile_cache(rootfs, edits, *occupant.target, occupant.pid, {capabilities.begin(), capabilities.end()});
   rootfs.finish();
 }
 
 Occupant occupant_of(const HookTarget& target, int pid) {
   const auto container = describe_container(target.config);
-  return {library_path_of(target.config), container.env, pid, allows_unhealthy(container)};
+  return {library_path_of(target.config), container.env, pid, allows_unhealthy(container), &target};
 }
 
 const Fd& leave_working_directory() {
@@ -209,6 +224,7 @@ HookTarget read_hook_target(const Path& state_file, Path config) {
   HookTarget target{string_at(state, {"id"}), static_cast<int>(number_at(state, {"pid"}).value_or(0)), {}, {}};
   const auto bundle = string_at(state, {state.contains("bundle") ? "bundle" : "bundlePath"});
 
+  target.bundle = bundle;
   // In some user namespaces the bundle is out of reach. Then crun names the root, and runc has entered it.
   if (config.empty()) config = under(bundle, "config.json");
   if (!bundle.empty() && ::access(config.c_str(), R_OK) == 0) target.config = read_oci_spec(config);
@@ -238,7 +254,7 @@ std::optional<HookTarget> bundle_of_runtime(int pid) {
   const auto config = under(bundle, "config.json");
   if (!call.makes_container() || !call.config.empty() || bundle.empty() || ::access(config.c_str(), R_OK) != 0)
     return std::nullopt;
-  HookTarget target{call.container, 0, {}, read_oci_spec(config)};
+  HookTarget target{call.container, 0, {}, read_oci_spec(config), bundle};
   target.root = root_of(target.config, bundle);
   return target;
 }

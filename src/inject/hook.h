@@ -21,12 +21,15 @@ Strings hook_arguments(const RootEdits& edits);
 std::vector<Flag> hook_flags();
 RootEdits read_hook_arguments(const Arguments& arguments);
 
+struct HookTarget;
+
 /// What the container's own config says, where it can be read.
 struct Occupant {
   Strings library_path = {};
   std::map<std::string, std::string> env = {};
   int pid = 0;  ///< of its first process, as the host sees it
   bool allow_unhealthy = false;
+  const HookTarget* target = nullptr;
 };
 
 /// Applies the edits to a root that has its mounts and devices. Refuses edits made for another driver or for other
@@ -39,6 +42,7 @@ struct HookTarget {
   int pid = 0;
   Path root;
   Json config;  ///< null if the bundle cannot be read
+  Path bundle = {};
 };
 
 Occupant occupant_of(const HookTarget& target, int pid);

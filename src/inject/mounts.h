@@ -29,7 +29,7 @@ bool is_read_only(const Fd& file);
 /// namespace may not drop them.
 void remount(const Fd& top, bool read_only, unsigned long extra_flags, const Path& name);
 
-enum class Bind { kReadOnly, kService, kDevice, kTree };
+enum class Bind { kReadOnly, kService, kDevice, kTree, kCache };
 
 /// Mounts `source` on `target`. Flags can be set only on the new mount, which `reopen` must find.
 void bind_mount(const Fd& source, const Fd& target, Bind kind, const Path& name, const std::function<Fd()>& reopen);

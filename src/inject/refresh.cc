@@ -64,12 +64,7 @@ class SavedSpecs {
   Json specs = Json::object();
 
  private:
-  /// FNV-1a, as std::hash may differ between builds.
-  static std::string hash_of(std::string_view text) {
-    uint64_t hash = 0xcbf29ce484222325;
-    for (const unsigned char c : trim(text)) hash = (hash ^ c) * 0x100000001b3;
-    return hex(hash);
-  }
+  static std::string hash_of(std::string_view text) { return hex(stable_hash(trim(text))); }
 
   StateFile<Json> file_;
 };

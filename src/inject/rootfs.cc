@@ -11,6 +11,7 @@
 
 #include "base/error.h"
 #include "base/file.h"
+#include "compile_cache/tree.h"
 #include "inject/open_nodes.h"
 #include "plan/request.h"
 
@@ -375,6 +376,33 @@ bool Rootfs::mount_files(const Path& path, const std::map<std::string, std::stri
     return true;
   }
   return mount(folder.proc_path() + "/.", path, Bind::kService);
+}
+
+/// A tmpfs or an emptyDir, where the user could make the same folders.
+bool Rootfs::is_temporary(const Fd& folder, uid_t user) {
+  const auto& entry = mount_entry(mount_id(folder));
+  const auto status = folder.status();
+  return !entry.shared && (status.st_uid == user || status.st_mode & S_IWOTH) &&
+         ((entry.type == "tmpfs" && entry.root == "/") || has_substring(entry.root, "/kubernetes.io~empty-dir/"));
+}
+
+bool Rootfs::mount_cache(const Path& source, const Path& path, uid_t uid, gid_t gid) {
+  Strings missing;
+  auto nearest = path;
+  for (; nearest != "/" && !root_.find(nearest) && missing.size() < 16; nearest = parent_of(nearest))
+    missing.push_back(name_of(nearest));
+  Fd folder = root_.find_folder(nearest);
+  if (!folder || !(is_own(folder) || is_temporary(folder, uid))) return false;
+  const int mount = mount_id(folder);
+  if (missing.empty() && (!is_empty_folder(folder) || mount != mount_id(folder.open_at("..", O_PATH)))) return false;
+  for (; !missing.empty(); missing.pop_back()) {
+    if (::mkdirat(folder.get(), missing.back().c_str(), 0755) != 0) return false;
+    folder = folder.open_at(missing.back(), O_PATH | O_DIRECTORY | O_NOFOLLOW);
+    if (!folder || mount_id(folder) != mount || ::fchownat(folder.get(), "", uid, gid, AT_EMPTY_PATH) != 0)
+      return false;
+  }
+  bind_mount(Fd::open(source, O_PATH | O_NOFOLLOW), folder, Bind::kCache, path, [&] { return root_.find(path); });
+  return true;
 }
 
 void Rootfs::finish() {

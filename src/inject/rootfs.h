@@ -64,6 +64,10 @@ class Rootfs {
   /// any of its users.
   bool mount_files(const Path& path, const std::map<std::string, std::string>& files, const Strings& shared);
 
+  /// Mounts the host's folder `source`, writable, on `path`, whose missing folders become that user's. What the
+  /// container already has there wins: content, a mount, or a volume that may outlast it.
+  bool mount_cache(const Path& source, const Path& path, uid_t uid, gid_t gid);
+
   /// Whether the file lies in the image itself, and not in a volume.
   bool is_own(const Fd& file) const { return editable_.contains(mount_id(file)); }
 
@@ -80,6 +84,7 @@ class Rootfs {
   bool make_editable(Fd& folder, const Path& path, Reach reach);
   bool is_dev_mount(int id) const;
   bool is_in_own_dev(const Fd& folder);
+  bool is_temporary(const Fd& folder, uid_t user);
   bool unlock_root();
   bool add_overlay(const Fd& folder, const Path& path);
   bool cover_with(const Path& path, const Fd& source);

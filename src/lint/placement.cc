@@ -164,7 +164,7 @@ void Fleet::check_image_on(const NodeList& landing, const Item& image, const std
   for (const auto& node : nodes) {
     if (!can_stay && node.target && result->failures.at(*node.target).empty()) good.push_back(&node);
   }
-  const bool no_kernel = causes.contains("no-kernel-image");
+  const bool no_kernel = causes.contains("no-kernel-image") || causes.contains("slimmed-for-other-gpu");
   if (!good.empty()) {
     remedy = concat(can_stay ? "keep it on " : "it cannot reach the nodes where it runs; move it to ",
                     join(names_of(good), ", "),

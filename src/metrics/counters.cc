@@ -175,9 +175,13 @@ std::string next_cell(std::string_view& line) {
 }
 
 std::string suggest_field(std::string_view name) {
+  // The names are long and alike, so one of another length is another field.
   Strings names;
-  for (const auto& field : kDcgmFields) names.emplace_back(field.name);
-  return name.size() < 64 ? suggest(name, names) : "";
+  for (const auto& field : kDcgmFields) {
+    const std::string_view other = field.name;
+    if (other.size() <= name.size() + 2 && name.size() <= other.size() + 2) names.emplace_back(other);
+  }
+  return suggest(name, names);
 }
 
 }  // namespace

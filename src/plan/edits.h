@@ -32,6 +32,7 @@ struct ExpectedGpu {
   std::optional<int> brand;
   std::string mig_instances;
   uint64_t memory_mib = 0;  ///< 0 if unknown
+  std::string compute_capability = {};
 
   bool operator==(const ExpectedGpu&) const = default;
 };
@@ -71,9 +72,13 @@ struct RootEdits {
   std::vector<ScreenedDevice> screened;  ///< empty if the edits were made for this one start
   Path state_dir;                        ///< where their verdicts are
 
+  Path compile_cache;  ///< the host's folder of them; empty for none
+  uint64_t compile_cache_mib = 0;
+
   Path compat_dir;
   std::string driver_version;
   std::string cuda_version;
+  std::string compute_capability;  ///< on WSL and Jetson, where no node stands for one GPU
 
   // The machine that these edits are for, so that stale ones are refused.
   Path proc = "/proc";

@@ -82,7 +82,8 @@ std::vector<Requirement> read_requirements(const Container& container) {
   const auto disabled = lower(trim(container.variable("NVIDIA_DISABLE_REQUIRE")));
   if (disabled == "1" || disabled == "t" || disabled == "true") return requirements;
   for (const auto& [name, value] : container.env) {
-    if (name.starts_with("NVIDIA_REQUIRE_") && !name.starts_with("NVIDIA_REQUIRE_JETPACK")) {
+    if (name.starts_with("NVIDIA_REQUIRE_") && !name.starts_with("NVIDIA_REQUIRE_JETPACK") &&
+        name != kSlimTargetsVariable) {
       requirements.push_back({name, value});
     }
   }
@@ -172,6 +173,7 @@ Request read_request(const Container& container, const NamedDevices& devices, co
     request.warnings.push_back(cause + "; the container gets the whole driver anyway");
   }
   if (settings.check_requirements) request.requirements = read_requirements(container);
+  request.slim = read_slim_record(container.env);
   request.mig_config = read_mig_switch(container, "NVIDIA_MIG_CONFIG_DEVICES");
   request.mig_monitor = read_mig_switch(container, "NVIDIA_MIG_MONITOR_DEVICES");
   request.imex_channels = read_imex_channels(container, settings);

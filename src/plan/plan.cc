@@ -126,11 +126,14 @@ void describe_machine(const Host& host, RootEdits& root) {
   root.proc = host.proc;
   root.cuda_version = host.driver.cuda_version.value_or("");
   if (host.platform != Platform::kTegra) root.driver_version = host.driver.version;
+  if (host.platform != Platform::kLinux && !host.gpus.empty())
+    root.compute_capability = host.gpus[0].compute_capability.value_or("");
   if (host.platform != Platform::kLinux || !host.driver.open_module.has_value()) return;
   root.module_version = host.driver.version;
   for (const auto& gpu : host.gpus) {
     if (gpu.minor)
-      root.gpus.push_back({*gpu.minor, gpu.pci_bus_id, gpu.uuid, gpu.brand, gpu.mig_instances, gpu.usable_mib()});
+      root.gpus.push_back({*gpu.minor, gpu.pci_bus_id, gpu.uuid, gpu.brand, gpu.mig_instances, gpu.usable_mib(),
+                           gpu.compute_capability.value_or("")});
   }
   for (const auto& device : host.devices) {
     if (device.role == Role::kCompute) add_once(root.majors, {"nvidia-uvm", device.major});
@@ -206,6 +209,7 @@ Edits plan(const Host& host, const Request& request) {
   edits.root.home = request.home;
   edits.root.compat_dir = compat_dir_for(host, request);
   describe_machine(host, edits.root);
+  for (const auto& device : selected) check_slim_target(request.slim, device.gpu->compute_capability.value_or(""));
   const auto compat = usable_compat(request, selected, edits.root);
   for (const auto& warning : check_requirements(request.requirements, host.driver, selected, compat)) {
     add_once(edits.warnings, warning);

@@ -2,6 +2,7 @@
 
 #include "host/capabilities.h"
 #include "plan/compat.h"
+#include "plan/slim_record.h"
 
 namespace davit {
 
@@ -23,6 +24,7 @@ struct Request {
 
   Capabilities capabilities = kAllCapabilities;
   std::vector<Requirement> requirements;
+  SlimRecord slim;
   bool mig_config = false;
   bool mig_monitor = false;
   Strings imex_channels;

@@ -241,6 +241,8 @@ Y
   finds "- dev-char-links-missing"
   healthy
   nvidia-ctk config --in-place --set nvidia-container-cli.no-cgroups
+  finds -
+  setting 'container.device-cgroup = false'
   finds "- cgroup-rules-off"
   job --gpus 1
   finds "container cgroup-rules-off container-access-denied" --container job

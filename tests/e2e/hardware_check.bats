@@ -24,7 +24,7 @@ with_smi() {
   node mixed
   run -0 hardware_check --checkpoint
   verdicts "ok "{discovery,doctor,probe,hook,runtime,validation,profile,capture,health,metrics} \
-    "ok "{memory-cap,capped-smi,compute-cap,coupled-ranks,mps} "left out "{pytorch-memory,pytorch-compute,jax,cupy,checkpoint}
+    "ok "{memory-cap,capped-smi,compute-cap,coupled-ranks,mps} "left out "{pytorch-memory,pytorch-compute,jax,cupy,slim,checkpoint}
   [[ $(</var/tmp/hardware-report.txt) == *"$output"*"==== profile.yaml"*"==== nvidia-smi.xml"* ]]
   local before && before=$(davit gpus --json && davit topo)
   node l4x4

@@ -4,7 +4,7 @@ set -euo pipefail
 source "$(dirname "$(realpath "$0")")/../../scripts/tools.sh"
 
 need_packages zstd
-need_conda cuda-12.9 --no-deps libnvjpeg=12.4 cuda-{nvcc-tools,nvvm-tools,nvvm-impl,cuobjdump}=12.9 \
+need_conda cuda-12.9 --no-deps libnvjpeg=12.4 cuda-{crt-tools,nvcc-tools,nvvm-tools,nvvm-impl,cuobjdump}=12.9 \
   cuda-{nvcc-dev,crt-dev,cudart,cudart-dev,cudart-static,driver-dev}_linux-64=12.9
 # The package that makes this link would bring a second C++ compiler.
 ln -sfn ../../nvvm "$CACHE/cuda-12.9/targets/x86_64-linux/nvvm"

@@ -186,6 +186,19 @@ KEPT='del(.metadata.labels.test)'
   same "$(agent_of node2 .metadata.uid)" "$agent"
 }
 
+@test "the compile cache follows a namespace's pods of one image, also through an emptyDir, and no other namespace's" {
+  values --set config.name=configs,compileCache.enabled=true,compileCache.sizeMiB=2000000
+  eventually box node1 grep -q compile-cache=2000000, -r /run/cdi
+  pod first node1 1 && ready first
+  kc exec first -- sh -ec 'touch ~/.triton/cache/kernel /tmp/torchinductor_*/graph'
+  pod second node1 1 'c.securityContext.readOnlyRootFilesystem = true | c.volumeMounts = [{name: "tmp", mountPath: "/tmp"}] | .spec.volumes = [{name: "tmp", emptyDir: {}}]'
+  pod stranger node1 1 '.metadata.namespace = "kube-public" | .metadata.annotations["io.kubernetes.cri.sandbox-namespace"] = "default"'
+  ready second && kc -n kube-public wait --for condition=Ready pod/stranger --timeout 60s
+  same "$(kc exec second -- sh -c 'ls ~/.triton/cache; ls /tmp/torchinductor_*' | xargs)" "kernel graph"
+  kc -n kube-public exec stranger -- sh -ec 'cd ~/.triton/cache; test ! -e kernel'
+  same "$(box node1 /var/lib/davit/bin/davit cache --json | jq -r '[.caches[].scope] | sort | join(", ")')" "namespace default, namespace kube-public"
+}
+
 @test "time-slicing offers each GPU several times, and cdi-annotations works" {
   configure shared '
 version: v1

@@ -219,7 +219,7 @@ Y
     DCGM_EXP_{XID_ERRORS_COUNT,P2P_STATUS} >/var/counters.csv
   mkdir -p /var/jobs && echo 4711 >/var/jobs/2
   DCGM_HPC_JOB_MAPPING_DIR=/var/jobs start_agent -f /var/counters.csv
-  soon reads 1410 1410 DCGM_FI_DEV_APP_SM_CLOCK gpu=2 hpc_job=4711 DCGM_FI_DEV_SERIAL=1650000000002
+  soon reads 1410 1410 DCGM_FI_DEV_APP_SM_CLOCK gpu=2 hpc_job=4711 "DCGM_FI_DEV_SERIAL=165000000000$(davit-sim status --json | jq .gpus[2].minor)"
   for field in PCIE_TX_THROUGHPUT CLOCK_THROTTLE_REASONS NVLINK_BANDWIDTH_L0 NVLINK_REPLAY_ERROR_COUNT_TOTAL; do
     soon reads 0 1 DCGM_FI_DEV_$field gpu=0
   done

@@ -57,3 +57,16 @@ LIST=(localhost/busybox:1 nvidia-smi -L)
     sees 7
   done
 }
+
+@test "root and each user have a compile cache of their own, for each repository" {
+  setting 'container.compile-cache = true' && davit refresh
+  for who in as_root rootless; do
+    $who tag localhost/busybox:1 localhost/other:1
+    inside() { $who run --rm --network none --device nvidia.com/gpu=0 "localhost/$1" sh -c "cd ~/.triton/cache && $2"; }
+    inside busybox:1 "touch $who"
+    same "$(inside busybox:1 ls) $(inside other:1 ls)" "$who "
+  done
+  same "$(as_user davit cache --json | jq -r '[.caches[].scope] | join(" ")')" "podman podman"
+  as_user davit cache clear
+  same "$(inside busybox:1 ls)" ""
+}

@@ -23,6 +23,7 @@
 #include "plan/environment.h"
 #include "plan/plan.h"
 #include "plan/requirements.h"
+#include "slim/layer_rewriter.h"
 #include "testing/fixtures.h"
 
 namespace davit {
@@ -94,6 +95,30 @@ void fuzz_tar(std::string_view input) {
     require(!has_substring(entry.path + "/", "/../"), "no entry leads above the top");
     content.peek(16);
   });
+}
+
+/// A layer, or else one file.
+void fuzz_slim(std::string_view input) {
+  static const Fd kSpool(::memfd_create("spool", 0));
+  const auto slim = [](std::string_view bytes) {
+    std::string output;
+    const Sink append = [&](std::string_view piece) { output += piece; };
+    Pruner pruner({86, 90});
+    if (may_hold_kernels(bytes)) {
+      const Fd copy(::memfd_create("file", 0));
+      copy.write_all(bytes, "the file");
+      write_pruned(FileRange::whole(copy), pruner.examine("/file", FileRange::whole(copy)), append);
+    } else {
+      Pieces stream(bytes, 300);
+      rewrite_layer(stream, pruner, kSpool, "the spool", append);
+    }
+    const bool has_removed = std::ranges::any_of(pruner.savings, &Saving::removed_bytes);
+    require(output.size() == bytes.size(), "nothing changes its size");
+    require(has_removed != (output == bytes), "bytes change only where a saving is reported");
+    return output;
+  };
+  const auto once = slim(input);
+  require(slim(once) == once, "slimming again changes nothing");
 }
 
 void fuzz_requirements(std::string_view input) {
@@ -200,6 +225,7 @@ constexpr FuzzTarget kTargets[] = {{"elf", fuzz_elf},
                                    {"ld-so-conf", fuzz_ld_so_conf},
                                    {"fatbin", fuzz_fatbin},
                                    {"tar", fuzz_tar},
+                                   {"slim", fuzz_slim},
                                    {"requirements", fuzz_requirements},
                                    {"device-lists", fuzz_device_lists},
                                    {"csv", fuzz_csv},

@@ -23,6 +23,7 @@ import node_checks
 from checkpoint_check import checkpoint
 from machine import Failed, LeftOut, Machine, Result
 from mps_check import mps
+from slim_check import slim
 
 Check = Callable[[Machine, Result], None]
 CHECKS: list[Check] = [
@@ -45,8 +46,9 @@ CHECKS: list[Check] = [
     framework_checks.pytorch_compute,
     framework_checks.jax,
     framework_checks.cupy,
+    slim,
 ]
-SECONDS = 450
+SECONDS = 570
 BUILD = Path(__file__).resolve().parents[2] / "build"
 PROGRAMS = ["davit", "davit-nvml", "davit-probe", "davit-runtime", "davit-sim"]
 

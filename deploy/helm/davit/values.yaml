@@ -84,6 +84,11 @@ taintGPUNodes: null  # nvidia.com/gpu=present:NoSchedule
 # them, which restarts the container runtime there once, and makes the RuntimeClasses that do not exist.
 installHandlers: null
 
+# Keeps the kernels that GPU containers compile, on each node, apart for each namespace, image repository and user.
+compileCache:
+  enabled: null
+  sizeMiB: null  # for all of a node's caches; 10240 by default
+
 probe: null  # give every GPU container /usr/bin/davit-probe, for a startup probe
 hostFolder: ""  # for davit's programs and the driver store; the agent finds one where /var/lib/davit is noexec
 kubeletRoot: ""  # the kubelet's --root-dir, if the agent cannot find it from the running kubelet

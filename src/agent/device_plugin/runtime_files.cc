@@ -9,7 +9,12 @@ Requeue RuntimeFiles::reconcile(const Context& context) {
   if (!context.host) return {};
   const auto& config = context.config;
   if (!config.device_plugin && !config.dra_config.enabled) return withdraw(), Requeue();
-  mark_ = {config.exempt_namespaces, config.log_only, contains(config.strategies, "volume-mounts"), {}, config.probe};
+  mark_ = {config.exempt_namespaces,
+           config.log_only,
+           contains(config.strategies, "volume-mounts"),
+           {},
+           config.probe,
+           config.compile_cache ? context.settings.compile_cache_mib : 0};
   keep_mark();
   if (revision_ != context.revision && config.device_plugin) write_specs(context);
   revision_ = context.revision;

@@ -1,5 +1,6 @@
 #include "cmd/davit-runtime/commands.h"
 #include "host/nvidia_config.h"
+#include "inject/compile_cache.h"
 #include "inject/grant.h"
 #include "inject/hook.h"
 #include "inject/live.h"
@@ -18,11 +19,12 @@ int prestart(const Arguments& arguments) {
   log.recording_failure([&] {
     if (target.config.is_null())
       throw Error("the container's config.json cannot be read", "run this as a prestart hook");
-    const auto granted = grant(describe_container(target.config), {Handler::kNvidia, true, target.root}, settings, log);
+    auto granted = grant(describe_container(target.config), {Handler::kNvidia, true, target.root}, settings, log);
     if (!granted.from_cdi_specs.empty()) {
       throw Error("a prestart hook cannot inject CDI devices", "ask for them with --device, or use runtime nvidia");
     }
     if (!granted.edits) return;
+    granted.edits->root = with_compile_cache(granted.edits->root, settings);
     using Cgroup = LiveContainer::Cgroup;
     const auto cgroup = !settings.device_cgroup          ? Cgroup::kLeave
                         : settings.require_device_cgroup ? Cgroup::kEdit

@@ -9,6 +9,8 @@ Command davit_program();
 
 Command doctor_command();
 Command image_command();
+Command slim_command();
+Command cache_command();
 Command lint_command();
 Command gpus_command();
 Command topo_command();

@@ -49,7 +49,9 @@ Command image_command() {
                 json_flag()},
       .run = inspect_image,
       .operands = "IMAGE"};
-  return {.name = "image", .summary = "say whether an image will run on a node", .subcommands = {inspect}};
+  return {.name = "image",
+          .summary = "say whether an image will run on a node, or make it smaller",
+          .subcommands = {inspect, slim_command()}};
 }
 
 }  // namespace davit

@@ -13,6 +13,7 @@ Command davit_program() {
                           doctor_command(),
                           image_command(),
                           lint_command(),
+                          cache_command(),
                           mig_command(),
                           vgpus_command(),
                           top_command(),

@@ -41,6 +41,8 @@
   "TAINT_GPU_NODES" .Values.taintGPUNodes
   "INSTALL_HANDLERS" .Values.installHandlers
   "INJECT_PROBE" .Values.probe
+  "COMPILE_CACHE" (.Values.compileCache).enabled
+  "COMPILE_CACHE_MIB" (empty (.Values.compileCache).sizeMiB | ternary "" (int64 (.Values.compileCache).sizeMiB))
   "HOST_FOLDER" .Values.hostFolder
   "KUBELET_ROOT" .Values.kubeletRoot
   "RUNTIME_SOCKET" .Values.runtimeSocket
