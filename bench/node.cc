@@ -96,6 +96,8 @@ double cpu_seconds(const std::string& pid) {
 }
 
 void measure_idle() {
+  std::this_thread::sleep_for(
+      std::chrono::seconds(10));  // the agent fills the driver store after it has offered its GPUs
   std::map<std::string, double> before;
   for (const auto& pid : children_of(concat(::getpid()))) before[pid] = cpu_seconds(pid);
   std::this_thread::sleep_for(std::chrono::seconds(kIdleSeconds));
@@ -131,14 +133,14 @@ void measure_faults(Plugin& agent) {
   measure_fault(agent, "an Xid to the kubelet", 20, rest);
 
   k8s::FakeApiServer api;
-  const Path node = "/api/v1/nodes/bench", kubeconfig = under(agent.folder, "kubeconfig");
+  const Path node = "/api/v1/nodes/bench", kubeconfig = "/var/lib/bench/kubeconfig";
   api.call("POST", parent_of(node), {{"metadata", {{"name", "bench"}}}});
   const auto& server = api.credentials();
   write_file(kubeconfig + ".crt", server.authority);
-  write_file(kubeconfig, concat("{current-context: c, contexts: [{name: c, context: {cluster: c, user: u}}], ",
-                                "users: [{name: u, user: {token: '", server.token, "'}}], ",
-                                "clusters: [{name: c, cluster: {server: 'https://", server.host, ":", server.port,
-                                "', certificate-authority: ", kubeconfig, ".crt}}]}"));
+  write_file(kubeconfig,
+             concat("{current-context: c, contexts: [{name: c, context: {cluster: c, user: u}}], ",
+                    "users: [{name: u, user: {token: any}}], ", "clusters: [{name: c, cluster: {server: 'https://",
+                    server.host, ":", server.port, "', certificate-authority: ", kubeconfig, ".crt}}]}"));
   // A GPU's MIG mode changes, while the Xids are about another.
   write_file(kubeconfig + ".yaml",
              "{version: v1, mig-configs: {m0: [{devices: [15], mig-enabled: true, "

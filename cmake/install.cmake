@@ -13,6 +13,7 @@ function(add_names program component)
   endforeach()
 endfunction()
 add_names(davit-runtime davit davit-runtime.nvidia davit-runtime.cdi)
+add_names(davit davit kubectl-davit)
 add_names(davit davit-nvidia-compat nvidia-ctk)
 add_names(davit-runtime davit-nvidia-compat
           nvidia-container-runtime nvidia-container-runtime.cdi nvidia-container-runtime.legacy

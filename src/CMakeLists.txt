@@ -2,7 +2,7 @@
 file(GLOB sources CONFIGURE_DEPENDS */*.cc)
 list(FILTER sources EXCLUDE REGEX "_test\\.cc$|/src/(testing|limit|nvml|probe)/")
 # Only the node agent may need gRPC and OpenSSL.
-set(agent_only "/src/(kubelet|agent|agent/[a-z_]+|controller)/[^/]*$|/src/k8s/(tls|api_client|watch|fake_)[^/]*$")
+set(agent_only "/src/(kubelet|agent|agent/[a-z_]+|controller)/[^/]*$|/src/k8s/(tls|listener|api_client|watch|fake_)[^/]*$")
 list(FILTER sources EXCLUDE REGEX "${agent_only}")
 add_library(davit_core STATIC ${sources})
 target_include_directories(davit_core PUBLIC .)

@@ -2,6 +2,7 @@
 #include "agent/cluster_observer.h"
 #include "agent/dra/dra_publisher.h"
 #include "agent/host_view.h"
+#include "agent/maintenance/idle_reporter.h"
 #include "agent/node/cache_trimmer.h"
 #include "agent/node/health_events.h"
 #include "agent/node/label_publisher.h"
@@ -89,10 +90,11 @@ class ClusterAgent : public Agent {
   Sharing sharing_{agent_, dra_, mig_, maintenance_, [this] { return observer_.read_allocations(); }};
   RuntimeFiles files_{agent_, settings_};
   DevicePlugins plugins_{agent_, sharing_, fractional_, files_};
-  LabelPublisher labels_{agent_, sharing_, mig_};
+  LabelPublisher labels_{agent_, sharing_, mig_, fractional_};
   DraPublisher dra_publisher_{dra_, sharing_};
   HealthEvents health_events_{cluster_};
   MovedGpuCheck moved_gpus_{problems_};
+  IdleReporter idle_pods_{exporter_, cluster_};
   CacheTrimmer compile_caches_;
   CapEnforcer caps_{exporter_, &cluster_, [this](const Context& context) {
                       auto limits = fractional_.limits();
@@ -115,6 +117,7 @@ class ClusterAgent : public Agent {
               {"metrics", exporter_},
               {"caps", caps_},
               {"moved GPUs", moved_gpus_},
+              {"idle pods", idle_pods_},
               {"compile caches", compile_caches_}},
              exporter_};
 };

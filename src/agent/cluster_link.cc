@@ -5,8 +5,10 @@
 #include "agent/removal.h"
 #include "base/log.h"
 #include "k8s/backoff.h"
+#include "k8s/cap_names.h"
 #include "k8s/event.h"
 #include "k8s/paths.h"
+#include "k8s/remedy.h"
 #include "k8s/watch.h"
 
 namespace davit {
@@ -26,7 +28,9 @@ Json essence_of(const Json& node) {
   for (const auto& condition : at(node, {"status", "conditions"})) {
     if (string_at(condition, {"type"}).starts_with("GPU")) kept["status"]["conditions"].push_back(condition);
   }
-  for (const auto* name : kCapResources) kept["status"]["capacity"][name] = at(node, {"status", "capacity", name});
+  for (const auto& item : at(node, {"status", "capacity"}).items()) {
+    if (is_cap_resource(item.key())) kept["status"]["capacity"][item.key()] = item.value();
+  }
   return kept;
 }
 
@@ -103,6 +107,11 @@ void ClusterLink::annotate(const std::string& key, const Json& value) {
   update([&] { annotations_[key] = value; });
 }
 
+void ClusterLink::leave_annotation(const std::string& key) {
+  const std::lock_guard lock(mutex_);
+  annotations_.erase(key);
+}
+
 void ClusterLink::set_condition(const std::string& type, const Json& condition) {
   if (const std::lock_guard lock(mutex_); conditions_.contains(type) && conditions_[type] == condition) return;
   update([&] { conditions_[type] = condition; });
@@ -116,8 +125,8 @@ void ClusterLink::announce_about(const Json& subject, const std::string& reason,
                                  bool warning) {
   update([&] {
     if (events_.size() == kMaxQueuedEvents) events_.pop_back();
-    events_.push_back(
-        make_event(subject, reason, message, warning, {{"component", "davit-node"}, {"host", names_.node}}));
+    events_.push_back(make_event(subject, reason, for_remote_reader(message, names_.node), warning,
+                                 {{"component", "davit-node"}, {"host", names_.node}}));
   });
 }
 

@@ -47,6 +47,8 @@ class ClusterLink {
   /// Keeps one of davit's annotations on the Node at that value; null removes it.
   void annotate(const std::string& key, const Json& value);
 
+  /// Stops keeping it, so that the controller may write it.
+  void leave_annotation(const std::string& key);
   /// Keeps a condition of the Node at that status, reason and message; null removes it.
   void set_condition(const std::string& type, const Json& condition);
 

@@ -5,6 +5,7 @@
 #include "agent/exporter/exporter.h"
 #include "base/yaml.h"
 #include "health/watcher.h"
+#include "maintenance/idle.h"
 #include "sharing/mig_config.h"
 #include "sharing/time_slice.h"
 
@@ -102,6 +103,7 @@ std::string resource_in(const Value& value) {
 
 void check_repair_config(const Value& section) { read_maintenance_config(section, {Json(), {}}); }
 void check_driver_config(const Value& section) { read_maintenance_config({Json(), {}}, section); }
+void check_idle_config(const Value& section) { read_idle_config(section); }
 void check_dra_config(const Value& section) { read_dra_config(section); }
 
 /// An object under `davit`, which a flag can overlay.
@@ -110,11 +112,10 @@ struct ConfigSection {
   Json Config::*member;
   void (*check)(const Value&);
 };
-constexpr ConfigSection kSections[] = {{"health", &Config::health, check_health_config},
-                                       {"repair", &Config::repair, check_repair_config},
-                                       {"driver", &Config::driver, check_driver_config},
-                                       {"metrics", &Config::metrics, check_metrics_config},
-                                       {"dra", &Config::dra, check_dra_config}};
+constexpr ConfigSection kSections[] = {
+    {"health", &Config::health, check_health_config}, {"repair", &Config::repair, check_repair_config},
+    {"driver", &Config::driver, check_driver_config}, {"metrics", &Config::metrics, check_metrics_config},
+    {"idle", &Config::idle, check_idle_config},       {"dra", &Config::dra, check_dra_config}};
 
 /// Keys are compared without their case, as everywhere in the file.
 void overlay(Json& base, const Json& top) {

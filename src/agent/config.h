@@ -86,6 +86,7 @@ struct Config {
   Json repair = Json::object();
   Json driver = Json::object();
   Json metrics = Json::object();
+  Json idle = Json::object();
   Json dra = Json::object();
 
   /// What those sections say.

@@ -10,6 +10,7 @@
 
 #include "base/error.h"
 #include "base/file.h"
+#include "base/logger.h"
 #include "base/process.h"
 #include "host/limit_files.h"
 #include "host/nvml.h"
@@ -112,6 +113,12 @@ void install_programs(const Path& folder) {
   }
   copy_program(in_pod(concat(parent_of(pod().programs), "/lib/davit/", limit::kLibraryName)),
                under(folder, limit::kLibraryName));
+  // For `davit` in this pod, which cannot know where the programs went.
+  make_folders(parent_of(kAgentPrograms));
+  if (read_link(kAgentPrograms) != folder) {
+    ::unlink(kAgentPrograms);
+    if (::symlink(folder.c_str(), kAgentPrograms) != 0) log_warning(one_line(os_error("make", kAgentPrograms)));
+  }
   use_programs_in(folder);
 }
 

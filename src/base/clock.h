@@ -15,4 +15,11 @@ inline std::string utc_text(int64_t unix_seconds) {
   return text;
 }
 
+/// The reverse; 0 for any other text.
+inline int64_t from_utc_text(const std::string& text) {
+  std::tm parts{};
+  const char* end = ::strptime(text.c_str(), "%FT%TZ", &parts);
+  return end && !*end ? ::timegm(&parts) : 0;
+}
+
 }  // namespace davit

@@ -4,6 +4,7 @@
 
 #include "controller/leader.h"
 #include "controller/lease.h"
+#include "controller/team_duties.h"
 #include "k8s/backoff.h"
 #include "k8s/paths.h"
 #include "k8s/watch.h"
@@ -68,6 +69,10 @@ void run_controller(const ControllerOptions& options, const EventFd& stop) {
   const EventFd changed;
   const Lease lease(options, changed);
   const ConfigWatch configs(options, changed);
+  const std::jthread team_duties([&] {
+    run_team_duties(
+        options, stop, [&] { return lease.is_held(); }, [&] { return configs.current(); });
+  });
   ConfigWatch::Current config;
   std::optional<Leader> leader;
   Backoff backoff;

@@ -3,6 +3,7 @@
 #include "k8s/event.h"
 #include "k8s/pages.h"
 #include "k8s/paths.h"
+#include "k8s/remedy.h"
 
 namespace davit {
 namespace {
@@ -190,7 +191,8 @@ void Leader::announce(const MaintenanceNode& node, const NodePod* pod, const Mov
   journal(news.is_warning ? "warning" : "info",
           concat(pod ? pod->id() : node.name, ": ", news.reason, ": ", news.message));
   unposted_.push_back(make_event(pod ? pod_subject(pod->name_space, pod->name, pod->uid) : node_subject(node.name),
-                                 news.reason, news.message, news.is_warning, {{"component", "davit-controller"}}));
+                                 news.reason, for_remote_reader(news.message, node.name), news.is_warning,
+                                 {{"component", "davit-controller"}}));
   post_events();
 }
 

@@ -5,6 +5,7 @@
 
 #include "base/event_fd.h"
 #include "k8s/credentials.h"
+#include "maintenance/idle.h"
 
 namespace davit {
 
@@ -15,6 +16,9 @@ struct ControllerOptions {
   std::function<Credentials()> credentials = find_credentials;
   std::chrono::milliseconds lease_length = std::chrono::seconds(30);
   std::chrono::milliseconds longest_backoff = std::chrono::milliseconds::max();
+  bool admits = false;
+  bool applies_pod_defaults = false;
+  IdleConfig idle = {};
 
   /// A leader stops acting this long before its lease runs out, so that its last request ends in time.
   std::chrono::milliseconds request_timeout() const { return lease_length / 3; }

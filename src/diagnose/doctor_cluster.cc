@@ -107,9 +107,10 @@ std::string check_nvidia_stack(Exam& exam, const ClusterView& view) {
     const auto& owners = at(set, {"metadata", "ownerReferences"});
     std::string step(part->step);
     if (!owners.empty() && at(owners[0], {"kind"}) == "ClusterPolicy") {
-      step = part->sign == "device-plugin" ? "install davit, then for each node in turn: kubectl label --overwrite "
-                                             "node NODE nvidia.com/gpu.deploy.device-plugin=false"
-                                           : step + " (the GPU operator owns it, so change its ClusterPolicy)";
+      step = part->sign == "device-plugin"
+                 ? "install davit, then for each node in turn: kubectl label --overwrite "
+                   "node NODE nvidia.com/gpu.deploy.device-plugin=false"
+                 : concat(part->step, " (the GPU operator owns it, so change its ClusterPolicy)");
     } else if (view.platform() == "GKE" && metadata.name_space == "kube-system" && part->sign == "device-plugin") {
       step =
           "give the node pool the label gke-no-default-nvidia-gpu-device-plugin=true, and install its driver by "
@@ -135,8 +136,8 @@ std::string check_install(Exam& exam, const ClusterView& view) {
     return "davit is not installed";
   }
   const auto count = [&](const char* key) { return number_at(view.own, {"status", key}).value_or(0); };
-  const auto summary = concat(view.name_space, "/", string_at(view.own, {"metadata", "name"}), " has ",
-                              count("numberReady"), " of ", count("desiredNumberScheduled"), " agents ready");
+  auto summary = concat(view.name_space, "/", string_at(view.own, {"metadata", "name"}), " has ", count("numberReady"),
+                        " of ", count("desiredNumberScheduled"), " agents ready");
   if (count("desiredNumberScheduled") > 0 && std::ssize(view.agents) >= count("desiredNumberScheduled")) return summary;
   const Json* last = nullptr;
   for (const auto& event : view.own_events) {

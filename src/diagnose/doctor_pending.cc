@@ -1,7 +1,10 @@
 // Why a pod is Pending. The nodes pass through the scheduler's tests in turn, and the one that leaves none is the
 // cause.
 
+#include "admission/caps.h"
 #include "diagnose/doctor_claims.h"
+#include "k8s/cap_names.h"
+#include "maintenance/node.h"
 
 namespace davit::doctor {
 
@@ -113,7 +116,24 @@ void explain_pending(Exam& exam, const PodView& view) {
   std::vector<k8s::Node> nodes;
   for (const auto& node : view.nodes) nodes.push_back(k8s::Node::parse(node));
   Sieve sieve(exam, nodes);
+  std::map<std::string, std::string> under_work;
+  for (const auto& object : view.nodes) {
+    const auto node = read_maintenance_node(object, {});
+    if (const auto& order = node.marks.record.order)
+      under_work[node.name] = concat("it is out of service for the ", order->title(), ": ", order->cause);
+    if (node.marks.unvalidated) under_work.try_emplace(node.name, "its GPUs have not yet passed validation");
+  }
+  // Such a node also offers fewer GPUs, and is cordoned and tainted, which would each be the wrong cause to give.
+  const auto waits_for_work = [&](const k8s::Node& node) {
+    const auto has_enough = [&](const auto& item) { return node.capacity.of(item.first).value() >= item.second; };
+    return under_work.contains(node.name) && unmet_selector(pod, node).empty() &&
+           std::ranges::all_of(wanted, has_enough);
+  };
   for (const auto& [resource, count] : wanted) sift_by_offer(sieve, nodes, resource, count);
+  sieve.pass("pod-too-large", "the pod is Pending, as no node that it may use could serve it even when empty",
+             "ask for less, or add such a node", [&](const k8s::Node& node) {
+               return is_too_large_for(pod, node) ? "the pod needs " + pod.annotation(kNeedsAnnotation) : "";
+             });
   sieve.pass("pod-selector-mismatch",
              "the pod is Pending, as its node selector or affinity rules out every node that has what it asks for",
              "correct it; see the labels with: kubectl get nodes --show-labels",
@@ -127,6 +147,17 @@ void explain_pending(Exam& exam, const PodView& view) {
              "add a toleration for that taint",
              [&](const k8s::Node& node) { return untolerated_taint(pod, node, false); });
   for (const auto& [resource, count] : wanted) sift_by_use(sieve, view.pods, resource, count);
+  Strings awaited;
+  for (const auto& node : nodes) {
+    if (waits_for_work(node)) awaited.push_back(concat(node.name, ": ", under_work.at(node.name)));
+  }
+  if (!awaited.empty() && !exam.findings.empty()) {
+    exam.findings.pop_back();
+    exam.error("pod-waits-for-repair",
+               "the pod is Pending, as a node that would suit it is under repair or getting a driver",
+               "wait, and do not tolerate that node's taint; follow the work with: davit fleet");
+    exam.findings.back().evidence = first_few(awaited);
+  }
   if (exam.findings.empty()) explain_pending_claims(exam, view);
 
   for (const auto& condition : at(view.pod, {"status", "conditions"})) {

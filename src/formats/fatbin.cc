@@ -95,6 +95,13 @@ unsigned toolkit_of_cubin(std::string_view cubin) {
   return parse_number<uint8_t>(major).value_or(0) * 10U + parse_number<uint8_t>(minor).value_or(0);
 }
 
+/// nvcc leaves a cubin with no function in each library that it links, for whichever GPU was its default.
+bool is_empty_cubin(const FatbinEntry& entry, const std::function<std::string()>& payload) {
+  if (std::max(entry.payload_bytes, entry.unpacked_bytes) > kMaxEmptyCubinBytes) return false;
+  const auto cubin = unpack_cubin(entry, payload());
+  return has_substring(cubin, ".symtab") && !has_substring(cubin, ".text.");
+}
+
 class FatbinReader {
  public:
   explicit FatbinReader(Slice& file) : file_(file) {}
@@ -140,7 +147,9 @@ class FatbinReader {
       if (const auto code = code_of(*entry)) {
         codes.insert(*code);
         if (!code->is_ptx) {
-          has_kernels = has_kernels || !is_empty(*entry, body);
+          has_kernels = has_kernels || !is_empty_cubin(*entry, [&] {
+                          return std::string(body.peek(entry->payload_bytes).substr(0, entry->payload_bytes));
+                        });
           sample(*entry, body);
         }
       }
@@ -148,13 +157,6 @@ class FatbinReader {
     }
     has_kernels = has_kernels || (!codes.empty() && codes.begin()->is_ptx);
     return codes;
-  }
-
-  /// nvcc leaves a cubin with no function in each library that it links, for whichever GPU was its default.
-  static bool is_empty(const FatbinEntry& entry, Slice& body) {
-    if (std::max(entry.payload_bytes, entry.unpacked_bytes) > kMaxEmptyCubinBytes) return false;
-    const auto cubin = unpack_cubin(entry, body.peek(entry.payload_bytes).substr(0, entry.payload_bytes));
-    return has_substring(cubin, ".symtab") && !has_substring(cubin, ".text.");
   }
 
   void sample(const FatbinEntry& entry, Slice& body) {
@@ -201,6 +203,9 @@ bool list_fatbins(const ReadAt& read, ByteRange section, const std::function<voi
       const auto bytes = entry->header_bytes + entry->payload_bytes;
       // Moving such an entry would misalign those after it.
       if (bytes % kAlignment != 0) return false;
+      if (entry->kind == kCubinEntry && !fatbin.has_compiled_kernels)
+        fatbin.has_compiled_kernels =
+            !is_empty_cubin(*entry, [&] { return read(at + entry->header_bytes, entry->payload_bytes); });
       fatbin.entries.push_back({{at, bytes}, code_of(*entry)});
       at += bytes;
     }

@@ -52,6 +52,7 @@ struct FatbinLayout {
   };
   ByteRange body;
   std::vector<Entry> entries;
+  bool has_compiled_kernels = false;  ///< in a cubin
 };
 
 /// Visits each fat binary of a section. Returns false on meeting anything but whole ones and zeros.

@@ -54,7 +54,8 @@ class TarReader {
       return guarded(self, [](TarReader& reader) { return reader.read_block(); });
     };
     const auto skip = [](archive*, void* self, la_int64_t size) -> la_int64_t {
-      return guarded(self, [size](TarReader& reader) { return reader.skip(size); });
+      // libarchive takes a failure here for a count, and would never end. After 0 it reads, and that fails.
+      return std::max<int64_t>(0, guarded(self, [size](TarReader& reader) { return reader.skip(size); }));
     };
     check(archive_read_open2(handle_.get(), this, nullptr, read, skip, nullptr));
     for (archive_entry* header = nullptr;; header_bytes_ = 0) {
@@ -80,7 +81,7 @@ class TarReader {
   static int64_t guarded(void* self, const Action& action) {
     auto& reader = *static_cast<TarReader*>(self);
     try {
-      return action(reader);
+      return reader.failure_ ? ARCHIVE_FATAL : action(reader);
     } catch (...) {
       reader.failure_ = std::current_exception();
       return ARCHIVE_FATAL;

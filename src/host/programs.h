@@ -6,6 +6,9 @@
 
 namespace davit {
 
+/// A link to the folder in which an agent in a pod has put the programs that the host must run.
+constexpr const char* kAgentPrograms = "/run/davit/programs";
+
 /// One of davit's programs, which are installed side by side.
 Path sibling_program(std::string_view name);
 

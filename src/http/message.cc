@@ -59,8 +59,8 @@ struct HttpParser::Beast {
 template <bool kIsRequest>
 class HttpParser::BeastFor final : public Beast, http::basic_parser<kIsRequest> {
  public:
-  explicit BeastFor(HttpParser& owner) : owner_(owner), message_(owner.message) {
-    this->skip(kIsRequest);
+  BeastFor(HttpParser& owner, bool skips_body) : owner_(owner), message_(owner.message) {
+    this->skip(skips_body);
     this->header_limit(owner.max_head_bytes_);
     this->body_limit(UINT64_MAX);  // Boost 1.74 takes "no limit" for a limit below zero
   }
@@ -97,10 +97,10 @@ class HttpParser::BeastFor final : public Beast, http::basic_parser<kIsRequest> 
 
 HttpParser::HttpParser(Kind kind, std::string source, size_t max_head_bytes)
     : source_(std::move(source)), max_head_bytes_(max_head_bytes) {
-  if (kind == Kind::kRequest) {
-    beast_ = std::make_unique<BeastFor<true>>(*this);
+  if (kind != Kind::kResponse) {
+    beast_ = std::make_unique<BeastFor<true>>(*this, kind == Kind::kRequest);
   } else {
-    beast_ = std::make_unique<BeastFor<false>>(*this);
+    beast_ = std::make_unique<BeastFor<false>>(*this, false);
   }
 }
 

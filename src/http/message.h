@@ -28,10 +28,10 @@ class HttpHeadTooLarge : public Error {
   using Error::Error;
 };
 
-/// Reads one message from bytes as they arrive. A request ends with its head, as no route takes a body.
+/// Reads one message from bytes as they arrive. A kRequest ends with its head.
 class HttpParser {
  public:
-  enum class Kind { kRequest, kResponse };
+  enum class Kind { kRequest, kRequestWithBody, kResponse };
 
   /// `source` names the message in errors.
   HttpParser(Kind kind, std::string source, size_t max_head_bytes);

@@ -7,16 +7,16 @@
 
 namespace davit {
 
-Progress::Progress(bool logs)
+ProgressBar::ProgressBar(bool logs)
     : logs_(logs),
       is_terminal_(::isatty(STDERR_FILENO) && environment("TERM") != "dumb"),
       shown_(is_terminal_ ? Clock::time_point() : Clock::now()) {}
 
-Progress::~Progress() {
+ProgressBar::~ProgressBar() {
   if (is_terminal_ && shown_ != Clock::time_point()) std::fputs("\r\x1b[K", stderr);
 }
 
-void Progress::show(uint64_t done, uint64_t total) {
+void ProgressBar::show(uint64_t done, uint64_t total) {
   if (!(is_terminal_ || logs_) || Clock::now() - shown_ < std::chrono::milliseconds(is_terminal_ ? 100 : 10'000))
     return;
   shown_ = Clock::now();

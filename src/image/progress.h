@@ -6,12 +6,12 @@
 namespace davit {
 
 /// A bar on standard error, if that is a terminal. With `logs`, anything else gets a line every ten seconds.
-class Progress {
+class ProgressBar {
  public:
-  explicit Progress(bool logs);
-  Progress(const Progress&) = delete;
-  Progress& operator=(const Progress&) = delete;
-  ~Progress();
+  explicit ProgressBar(bool logs);
+  ProgressBar(const ProgressBar&) = delete;
+  ProgressBar& operator=(const ProgressBar&) = delete;
+  ~ProgressBar();
 
   /// `total` is 0 if it is unknown.
   void show(uint64_t done, uint64_t total);

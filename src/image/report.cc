@@ -138,7 +138,7 @@ std::string Inspection::nodes_text() const {
     const auto& target = verdict.target;
     auto worst = Fit::kNative;
     for (const auto& [path, fit] : verdict.libraries) worst = std::min(worst, fit);
-    for (const auto& name : nodes.empty() ? Strings{"this host"} : nodes) {
+    for (const auto& name : nodes.empty() ? Strings{target.is_supposed ? "-" : "this host"} : nodes) {
       rows.push_back({name, or_unknown(target.gpu), or_unknown(capability_text(target)), or_unknown(target.driver),
                       or_unknown(verdict.cuda), verdict.compatibility.empty() ? "-" : verdict.compatibility,
                       std::string(verdict.libraries.empty() ? "-" : fit_name(worst)), result_of(verdict)});
@@ -176,7 +176,7 @@ std::string Inspection::text(bool colour, bool all) const {
 }
 
 Image read_image_showing_progress(const std::string& source, ImageOptions options) {
-  Progress progress(false);
+  ProgressBar progress(false);
   options.on_progress = [&](uint64_t done, uint64_t total) { progress.show(done, total); };
   return read_image(source, options);
 }

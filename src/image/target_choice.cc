@@ -5,7 +5,22 @@
 
 namespace davit {
 
+namespace {
+
 constexpr const char* kLabelRemedy = "install davit's chart, or NVIDIA's GPU Feature Discovery";
+
+/// With the driver of `host`. One model and one compute capability describe the same GPU, and must agree.
+std::vector<Target> named_gpus(const TargetOverrides& given, const Target& host) {
+  const Target blank{host.driver, host.cuda, {}, 0, {}, {}, host.user_space};
+  const bool is_one = given.gpus.size() == 1 && given.compute_capabilities.size() == 1;
+  std::vector<Target> targets;
+  for (const auto& model : given.gpus) targets.emplace_back(blank).set_gpu(model);
+  for (const auto& text : given.compute_capabilities)
+    (is_one ? targets[0] : targets.emplace_back(blank)).set_compute_capability(text);
+  return targets;
+}
+
+}  // namespace
 
 NamedTargets cluster_targets(const std::vector<ClusterNode>& nodes, Findings& findings) {
   NamedTargets targets;
@@ -37,25 +52,27 @@ std::set<unsigned> cluster_capabilities(const std::vector<ClusterNode>& nodes) {
 }
 
 NamedTargets local_targets(const TargetOverrides& given, Findings& findings) {
-  const bool names_gpu = given.gpu || given.compute_capability;
+  const bool names_gpu = !given.gpus.empty() || !given.compute_capabilities.empty();
   std::vector<Target> kinds;
   Strings why_none;
   try {
-    if (!names_gpu || !given.driver) kinds = targets_of(discover(load_settings(), Freshness::kRecent));
+    if (!names_gpu || given.drivers.empty()) kinds = targets_of(discover(load_settings(), Freshness::kRecent));
   } catch (const Error& error) {
     why_none = {error.what()};
   }
   if (kinds.empty()) kinds.emplace_back();
   NamedTargets targets;
-  for (auto& target : kinds) {
-    if (names_gpu) target = {target.driver, target.cuda, {}, 0, {}, {}, target.user_space};
-    if (given.driver) target.set_driver(*given.driver);
-    if (given.gpu) target.set_gpu(*given.gpu);
-    if (given.compute_capability) target.set_compute_capability(*given.compute_capability);
-    if (given.architecture) target.architecture = *given.architecture;
-    targets.emplace_back("", target);
+  for (const auto& kind : kinds) {
+    for (auto& target : names_gpu ? named_gpus(given, kind) : std::vector{kind}) {
+      if (given.architecture) target.architecture = *given.architecture;
+      if (given.drivers.empty()) add_once(targets, {"", target});
+      for (const auto& driver : given.drivers) {
+        target.set_driver(driver);
+        add_once(targets, {"", target});
+      }
+    }
   }
-  if (const auto& target = kinds[0]; target.cuda.empty() || !target.sm) {
+  if (const auto& target = targets[0].second; target.cuda.empty() || !target.sm) {
     findings.push_back({"target-unknown", Severity::kWarning,
                         concat("the image was not held against ",
                                target.sm             ? "a driver"

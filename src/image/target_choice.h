@@ -12,9 +12,9 @@ namespace davit {
 using NamedTargets = std::vector<std::pair<std::string, Target>>;
 
 struct TargetOverrides {
-  std::optional<std::string> driver;
-  std::optional<std::string> gpu;
-  std::optional<std::string> compute_capability;
+  Strings drivers;
+  Strings gpus;
+  Strings compute_capabilities;
   std::optional<std::string> architecture;
 };
 
@@ -24,7 +24,7 @@ NamedTargets cluster_targets(const std::vector<ClusterNode>& nodes, Findings& fi
 /// BadInput unless every GPU node's compute capability is known.
 std::set<unsigned> cluster_capabilities(const std::vector<ClusterNode>& nodes);
 
-/// This host's GPUs, with what is `given` in place of what they have.
+/// This host's GPUs, with what is `given` in place of what they have: each GPU with each driver.
 NamedTargets local_targets(const TargetOverrides& given, Findings& findings);
 
 }  // namespace davit

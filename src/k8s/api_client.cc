@@ -32,7 +32,7 @@ std::string request_text(const std::string& method, const std::string& path, con
                          const Credentials& credentials, bool keeps) {
   const auto host = has_substring(credentials.host, ":") ? concat("[", credentials.host, "]") : credentials.host;
   const bool strategic = method == kStrategicPatch;
-  HttpMessage request{.method = strategic ? "PATCH" : method,
+  HttpMessage request{.method = strategic || method == kApplyPatch ? "PATCH" : method,
                       .target = credentials.prefix + path,
                       .headers = {{"Host", concat(host, ":", credentials.port)},
                                   {"User-Agent", concat("davit-node/", davit_version())},
@@ -42,7 +42,9 @@ std::string request_text(const std::string& method, const std::string& path, con
   if (!content.is_null()) {
     request.body = to_text(content);
     request.headers.emplace_back("Content-Type", concat("application/", strategic ? "strategic-" : "",
-                                                        request.method == "PATCH" ? "merge-patch+json" : "json"));
+                                                        method == kApplyPatch       ? "apply-patch+yaml"
+                                                        : request.method == "PATCH" ? "merge-patch+json"
+                                                                                    : "json"));
   }
   return request.head() + request.body;
 }

@@ -29,6 +29,9 @@ std::chrono::seconds retry_after(const std::exception& error);
 /// In place of a method: a PATCH that merges lists by their keys.
 constexpr const char* kStrategicPatch = "STRATEGIC";
 
+/// And a server-side apply.
+constexpr const char* kApplyPatch = "APPLY";
+
 /// JSON over HTTPS, one connection a request: an agent makes only a few an hour. Safe to share between threads.
 class ApiClient {
  public:

@@ -6,7 +6,7 @@
 
 #include "base/file.h"
 #include "base/process.h"
-#include "http/message.h"
+#include "k8s/kubectl_proxy.h"
 
 namespace davit {
 namespace {
@@ -27,24 +27,10 @@ uint16_t await_local_port(Child& kubectl) {
 
 HttpMessage get_on_loopback(uint16_t port, const HttpMessage& request) {
   const Fd socket(::socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC, 0));
-  const timeval timeout{kForwardTimeout.count(), 0};
-  ::setsockopt(socket.get(), SOL_SOCKET, SO_RCVTIMEO, &timeout, sizeof timeout);
   const sockaddr_in address{AF_INET, htons(port), {htonl(INADDR_LOOPBACK)}, {}};
-  const auto head = request.head();
-  if (::connect(socket.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0 ||
-      ::send(socket.get(), head.data(), head.size(), MSG_NOSIGNAL) < 0) {
+  if (::connect(socket.get(), reinterpret_cast<const sockaddr*>(&address), sizeof address) != 0)
     throw os_error("use", "the port-forward");
-  }
-  HttpParser parser(HttpParser::Kind::kResponse, "the pod's answer", 64 << 10);
-  while (!parser.is_done()) {
-    char bytes[16384];
-    const auto count = TEMP_FAILURE_RETRY(::recv(socket.get(), bytes, sizeof bytes, 0));
-    if (count < 0) throw os_error("read from", "the port-forward");
-    parser.feed({bytes, static_cast<size_t>(count)});
-    if (parser.message.body.size() > kMaxForwardedBytes)
-      throw Error("the pod's answer is over 16 MiB", "check what listens on that port");
-  }
-  return std::move(parser.message);
+  return exchange_on(socket, request, kForwardTimeout, kMaxForwardedBytes, "the pod's answer");
 }
 
 }  // namespace

@@ -95,7 +95,7 @@ Halts Census::add_stored_halts(const MaintenanceConfig& config) {
   }
   // One for each driver is enough to halt it, and a thousand would not fit in an annotation.
   std::set<DriverChoice> seen;
-  std::ranges::stable_partition(kept, [&](const Halt& halt) { return !uids_.contains(halt.uid); });
+  std::stable_partition(kept.begin(), kept.end(), [&](const Halt& halt) { return !uids_.contains(halt.uid); });
   std::erase_if(kept, [&](const Halt& halt) { return !seen.insert(halt.driver).second; });
   return kept;
 }

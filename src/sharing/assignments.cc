@@ -1,6 +1,8 @@
 #include "sharing/assignments.h"
 
 #include "base/state_file.h"
+#include "k8s/cap_names.h"
+#include "k8s/pod.h"
 #include "k8s/quantity.h"
 #include "plan/placement.h"
 
@@ -12,9 +14,11 @@ DAVIT_JSON_STRUCT(Assignment, uuid, memory_mib, compute_percent)
 // Format 1 stores a request under `wish`, and the assignments under `seats`.
 void to_json(Json& json, const Tenant::Container& value) {
   json = {{"resource", value.resource}, {"slots", value.slots}, {"wish", value.request}, {"token", value.token}};
+  if (value.charged_mib) json["charged_mib"] = value.charged_mib;
 }
 void from_json(const Json& json, Tenant::Container& value) {
-  value = {json.at("resource"), json.at("slots"), json.at("wish"), json.at("token")};
+  value = {json.at("resource"), json.at("slots"), json.at("wish"), json.at("token"),
+           json.value("charged_mib", uint64_t{0})};
 }
 void to_json(Json& json, const Tenant& value) {
   json = {{"name_space", value.name_space},
@@ -23,7 +27,9 @@ void to_json(Json& json, const Tenant& value) {
           {"seats", value.assignments}};
 }
 void from_json(const Json& json, Tenant& value) {
-  value = {json.at("name_space"), json.at("name"), json.at("containers"), json.at("seats")};
+  value = {json.at("name_space"), json.at("name"), {}, json.at("seats")};
+  for (const auto& [name, container] : json.at("containers").get_ref<const Json::object_t&>())
+    from_json(container, value.containers[name]);
 }
 
 struct TenantsRecord {
@@ -75,6 +81,27 @@ Assignment assignment_for(const Tenant& tenant, const std::string& slot, const S
   return assignment;
 }
 
+/// A GPU that takes no caps is outside the quota.
+bool is_within_charge(const Tenant& tenant, const std::string& slot, const SharedGpu& shared) {
+  return shared.max_tenants == 1 || std::ranges::all_of(tenant.containers, [&](const auto& item) {
+           const auto& [resource, slots, request, token, charged_mib] = item.second;
+           return !charged_mib || !contains(slots, slot) ||
+                  request.memory_on(shared.memory_mib) * slots.size() <= charged_mib;
+         });
+}
+
+/// The webhook's record: the MiB that the pod stated for each GPU, and the total that it put in their place. A record
+/// that the limit has since left behind, in a copy of the pod, does not count.
+std::optional<std::pair<uint64_t, uint64_t>> admitted_mib(const Json& container) {
+  const auto parsed = k8s::Container::parse(container);
+  const auto [stated, charged] =
+      cut(parsed.env.contains(kAdmittedVariable) ? parsed.env.at(kAdmittedVariable) : "", ",");
+  const auto each = parse_number<uint32_t>(stated);
+  const auto total = parse_number<int64_t>(charged);
+  if (!each || !total || *total <= 0 || *total != parsed.requests.of(kMemoryResource).value()) return std::nullopt;
+  return std::pair(*each, *total);
+}
+
 /// A container's slots are each a GPU of their own.
 bool is_beside_own(const Tenant& tenant, const std::string& slot, const std::string& uuid) {
   return std::ranges::any_of(tenant.containers, [&](const auto& item) {
@@ -94,7 +121,8 @@ bool is_whole_tenant(const Tenant& tenant) {
          });
 }
 
-[[noreturn]] void refuse_assignment(const Tenant::Container& container, const std::vector<Room>& rooms) {
+[[noreturn]] void refuse_assignment(const Tenant::Container& container, const std::vector<Room>& rooms,
+                                    bool can_ever_fit) {
   Strings left;
   for (const auto& room : rooms) {
     if (room.shared->resource != container.resource ||
@@ -110,7 +138,9 @@ bool is_whole_tenant(const Tenant& tenant) {
   throw Error(concat("waiting for ", count > 1 ? concat(count, " GPUs, each") : "a single GPU", " with ", memory,
                      request.compute_percent ? concat(" and ", request.compute_percent, "% of its time") : "",
                      " free; the GPUs here have ", left.empty() ? "nothing" : join(left, ", "), " left"),
-              "the pod starts when another ends; or ask for less");
+              can_ever_fit ? "the pod starts when another ends; or ask for less"
+                           : "this node's usable GPUs could not serve it even when empty; delete the pod, and ask for "
+                             "less or for another node");
 }
 
 /// The fullest first and the degraded last; for several whole GPUs, the best connected.
@@ -141,12 +171,20 @@ uint64_t GpuRequest::memory_on(uint64_t total_mib) const {
 }
 
 GpuRequest read_gpu_request(const Json& container) {
-  return {limit_of(container, "nvidia.com/gpumem", uint64_t{1} << 30),
+  const auto admitted = admitted_mib(container);
+  return {admitted ? admitted->first : limit_of(container, kMemoryResource, uint64_t{1} << 30),
           static_cast<int>(limit_of(container, "nvidia.com/gpumem-percentage", 100)),
           static_cast<int>(limit_of(container, "nvidia.com/gpucores", 100))};
 }
 
-void assign_gpus(Tenant& tenant, const std::vector<SharedGpu>& shared_gpus, const Tenants& others) {
+uint64_t read_charged_mib(const Json& container) { return admitted_mib(container).value_or(std::pair(0, 0)).second; }
+
+namespace {
+
+/// Returns the container that has no room, with what each GPU has left; null once all are assigned.
+std::pair<const Tenant::Container*, std::vector<Room>> try_assign(Tenant& tenant,
+                                                                  const std::vector<SharedGpu>& shared_gpus,
+                                                                  const Tenants& others) {
   std::vector<Room> rooms;
   for (const auto& shared : shared_gpus) {
     auto& room = rooms.emplace_back(Room{&shared, static_cast<int64_t>(shared.memory_mib), 100, shared.max_tenants});
@@ -172,13 +210,25 @@ void assign_gpus(Tenant& tenant, const std::vector<SharedGpu>& shared_gpus, cons
       if (assigned.assignments.contains(slot)) continue;
       const auto room = std::ranges::find_if(candidates, [&](const Room* one) {
         return one->fits(assignment_for(assigned, slot, *one->shared)) &&
-               !is_beside_own(assigned, slot, one->shared->uuid);
+               is_within_charge(assigned, slot, *one->shared) && !is_beside_own(assigned, slot, one->shared->uuid);
       });
-      if (room == candidates.end()) refuse_assignment(*container, before);
+      if (room == candidates.end()) return {container, before};
       (*room)->take(assigned.assignments[slot] = assignment_for(assigned, slot, *(*room)->shared));
     }
   }
   tenant = std::move(assigned);
+  return {};
+}
+
+}  // namespace
+
+bool fits_when_empty(Tenant tenant, const std::vector<SharedGpu>& shared_gpus) {
+  return !try_assign(tenant, shared_gpus, {}).first;
+}
+
+void assign_gpus(Tenant& tenant, const std::vector<SharedGpu>& shared_gpus, const Tenants& others) {
+  if (const auto [container, rooms] = try_assign(tenant, shared_gpus, others); container)
+    refuse_assignment(*container, rooms, fits_when_empty(tenant, shared_gpus));
 }
 
 Tenants load_tenants(const Path& record, const Path& backup) {

@@ -18,11 +18,15 @@ struct GpuRequest {
 
   /// With neither amount, all of it.
   uint64_t memory_on(uint64_t total_mib) const;
+  bool takes_all_memory() const { return memory_mib == 0 && memory_percent % 100 == 0; }
   bool operator==(const GpuRequest&) const = default;
 };
 
 /// From a container of a pod's spec. A value that no GPU could serve is an Error.
 GpuRequest read_gpu_request(const Json& container);
+
+/// What quotas are charged for all of the container's GPUs; 0 if it did not pass the admission webhook.
+uint64_t read_charged_mib(const Json& container);
 
 /// A device that slots can be assigned to.
 struct SharedGpu {
@@ -48,6 +52,7 @@ struct Tenant {
     Strings slots;
     GpuRequest request;
     std::string token;  ///< the name of its CDI device
+    uint64_t charged_mib = 0;
 
     bool operator==(const Container&) const = default;
   };
@@ -64,6 +69,9 @@ using Tenants = std::map<std::string, Tenant>;  ///< by pod uid
 /// Assigns all of the pod's slots or none. Each goes to the fullest device that has room, which keeps room for large
 /// pods. If there is none, the Error says what each has left.
 void assign_gpus(Tenant& tenant, const std::vector<SharedGpu>& shared_gpus, const Tenants& others);
+
+/// Whether the pod could be assigned if no other were there.
+bool fits_when_empty(Tenant tenant, const std::vector<SharedGpu>& shared_gpus);
 
 /// From the backup, which is never the older, else from the record. None if neither can be read.
 Tenants load_tenants(const Path& record, const Path& backup);

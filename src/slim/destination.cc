@@ -50,7 +50,8 @@ Destination::Destination(std::string output, const std::string& source)
       "choose another, as GPUs that are not among the targets still need the original";
   if (!loader_.empty()) {
     name_ = full_reference(bare(output_));
-    if (!is_image_name(name_) || bare(output_).starts_with('-')) refuse(" is no image's name", "give one such as docker:app:1-h100");
+    if (!is_image_name(name_) || bare(output_).starts_with('-'))
+      refuse(" is no image's name", "give one such as docker:app:1-h100");
     if (name_ == full_reference(bare(source))) refuse(" is the source's own name", kKeepOriginal);
     if (!find_program(loader_[0]))
       refuse(concat(" needs ", loader_[0], ", which is not installed"), "install it, or write a file");

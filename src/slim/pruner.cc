@@ -35,6 +35,8 @@ class Planner {
       if (std::ranges::any_of(targets_, [&](unsigned sm) { return may_be_chosen(code, all, sm); }))
         kept_codes.insert(code);
     }
+    // Empty cubins are what tells that the PTX beside them is empty too.
+    if (!fatbin.has_compiled_kernels && !all.empty() && !all.begin()->is_ptx) return;
     // No driver expects an empty fat binary.
     if (kept_codes.empty() || kept_codes == all || ranges_ > kMaxKeptRanges) return;
     auto& kept = pruning.emplace_back(PrunedFatbin{fatbin.body, {}}).kept;

@@ -1,6 +1,7 @@
 #include <atomic>
 
 #include "base/error.h"
+#include "k8s/agent_pods.h"
 #include "k8s/base64.h"
 #include "k8s/paths.h"
 #include "k8s/port_forward.h"
@@ -19,13 +20,6 @@ std::vector<Object> list_cached(const std::string& query) {
   std::vector<Object> objects;
   for (const auto& item : at(list, {"items"})) objects.push_back(Object::parse(item));
   return objects;
-}
-
-bool has_gpus(const k8s::Node& node) {
-  for (const auto& [name, amount] : node.capacity) {
-    if (is_gpu_resource(name) && amount.value() > 0) return true;
-  }
-  return node.labels.contains("nvidia.com/gpu.product") || node.label("nvidia.com/gpu.present") == "true";
 }
 
 bool is_down(const k8s::Node& node) {
@@ -142,6 +136,8 @@ Json describe_cluster_node(const k8s::Node& node, const std::vector<k8s::Pod>& p
   const auto& gpus = at(use, {"gpus"});
   return {{"name", node.name},
           {"model", gpus.empty() ? node.label("nvidia.com/gpu.product") : string_at(gpus[0], {"name"})},
+          {"gpu_count", use.is_null() ? parse_number(node.label("nvidia.com/gpu.count")).value_or(0) : sum.gpus},
+          {"allocated_gpus", use.is_null() ? Json() : Json(sum.allocated)},
           {"capacity", capacity},
           {"allocatable", allocatable},
           {"allocated", allocated},

@@ -65,8 +65,8 @@ Table cluster_table(const TopView& view) {
   double capacity = 0, allocated = 0;
   int unwell = 0;
   for (const auto& node : view.items()) {
-    capacity += amount_at(node, "capacity").value_or(0);
-    allocated += amount_at(node, "allocated").value_or(0);
+    capacity += amount_at(node, "gpu_count").value_or(0);
+    allocated += amount_at(node, "allocated_gpus").value_or(0);
     unwell += string_at(node, {"health"}) != "healthy";
     table.blocks.push_back(
         node_block(view, columns, node, view.is_live && std::cmp_equal(table.blocks.size(), view.selected)));
@@ -74,7 +74,7 @@ Table cluster_table(const TopView& view) {
   const auto count = table.blocks.size();
   table.title.add(" cluster", Ink::kBold);
   table.title.add(concat("  ", count, count == 1 ? " node, " : " nodes, ", whole_text(allocated), " of ",
-                         whole_text(capacity), " devices allocated"));
+                         whole_text(capacity), " GPUs allocated"));
   if (unwell) table.title.add(", ").add(concat(unwell, " unwell"), Ink::kRed);
 
   constexpr auto kInk = Ink::kHeading;

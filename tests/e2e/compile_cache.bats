@@ -84,7 +84,7 @@ P
 
 @test "the agent empties a cache that outgrows the limit while its container runs, which goes on using it" {
   mkdir -p /var/lib/davit/compile-cache && mount -t tmpfs -o size=64m,mode=700 cache /var/lib/davit/compile-cache
-  start_agent
+  start_agent --port 9400
   docker run -d --name job --network none --gpus all one:1 sleep 600
   docker exec job sh -c "dd if=/dev/zero of=$KERNELS/big bs=1M count=20"
   wait_until docker exec job sh -c "! test -e $KERNELS/big"

@@ -218,6 +218,11 @@ D
   says "put docker:// before its name"
 }
 
+@test "each of several GPUs is judged with each of several drivers" {
+  run -1 inspect "$BUILT/sass" --gpu H100 --gpu A100 --driver 575,580
+  has '.targets[] | .compute_capability, .module, .result' "9.0 575 fails 9.0 580 fails 8.0 575 runs 8.0 580 runs"
+}
+
 @test "an image that only Podman has" {
   layout image gzip "$BUILT/sass"
   mkdir -p /etc/containers bin && cp "$TESTBED/podman/etc/containers/policy.json" /etc/containers/

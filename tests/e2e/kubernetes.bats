@@ -190,7 +190,7 @@ KEPT='del(.metadata.labels.test)'
   values --set config.name=configs,compileCache.enabled=true,compileCache.sizeMiB=2000000
   eventually box node1 grep -q compile-cache=2000000, -r /run/cdi
   pod first node1 1 && ready first
-  kc exec first -- sh -ec 'touch ~/.triton/cache/kernel /tmp/torchinductor_*/graph'
+  kc exec first -- sh -ec 'cd /tmp/torchinductor_*; touch graph ~/.triton/cache/kernel'
   pod second node1 1 'c.securityContext.readOnlyRootFilesystem = true | c.volumeMounts = [{name: "tmp", mountPath: "/tmp"}] | .spec.volumes = [{name: "tmp", emptyDir: {}}]'
   pod stranger node1 1 '.metadata.namespace = "kube-public" | .metadata.annotations["io.kubernetes.cri.sandbox-namespace"] = "default"'
   ready second && kc -n kube-public wait --for condition=Ready pod/stranger --timeout 60s

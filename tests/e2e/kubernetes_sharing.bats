@@ -159,7 +159,8 @@ replace_agent() {
 }
 
 @test "capped pods are packed onto GPUs, and one that fits only in total waits, with an event, until there is room" {
-  eventually offers node2 45268 gpumem
+  eventually offers node2 67902 gpumem # the GPU without caps is charged too
+  same "$(kc get node node2 -o 'jsonpath={.status.allocatable.davit\.dev/capped-mib}')" 45268
   pod big node2 1 "$KEPT | $(asking 15000 30) | $(running plain=15000 plain=14000 info hold)" && ready big
   pod other node2 1 "$(asking 15000) | .spec.initContainers = [c | .name = \"init\" | .command = [\"nvidia-smi\"]]"
   pod whole node2 1
@@ -217,7 +218,7 @@ replace_agent() {
 
 @test "a vGPU with no licence is unhealthy, and a host offers vGPUs and vfio GPUs as KubeVirt expects" {
   configure caps 'version: v1'
-  eventually offers node2 0 gpumem
+  eventually offers node2 0 gpucores
   sim node2 set --gpu 0 --guest unlicensed
   sim node2 set --gpu 1 --mediated 2
   sim node2 set --gpu 2 --sr-iov 2

@@ -45,7 +45,7 @@ mentions() {
 # Whether one host with Docker can run it.
 runs_here() {
   case $1 in
-    *--cluster* | *--pod* | *--node* | *docker://* | "davit driver "*) false ;;
+    *--cluster* | *--pod* | *--node* | *docker://* | "davit driver "* | "davit fleet"*) false ;;
     davit* | nvidia-* | docker\ * | "helm template "* | "cmake --install "* | "curl localhost:"* | export\ *) true ;;
     *) false ;;
   esac

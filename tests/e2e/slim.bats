@@ -105,6 +105,8 @@ verdicts() { { davit image inspect --json "$1" --driver 580 --compute-capability
   dd if=/dev/zero of=root/lib/bare.so bs=1 seek=60 count=4 conv=notrunc status=none # no sections
   compile root/lib/libstatic.a -lib -arch=all-major
   compile root/lib/partial.so -gencode arch=compute_75,code=sm_75 -gencode arch=compute_80,code=sm_80
+  echo 'void none() {}' >empty.cu
+  "$CUDA/bin/nvcc" -shared -Xcompiler -fPIC -cudart none -arch=sm_75 empty.cu -o root/lib/empty.so
   mount -t tmpfs other root/mounted && cp "$BUILT/plain.so" root/mounted
   local before && before=$(find root -type f | sort | xargs sha256sum)
   run -0 slim root --gpu H100 --in-place --json

@@ -48,7 +48,7 @@ CHECKS: list[Check] = [
     framework_checks.cupy,
     slim,
 ]
-SECONDS = 570
+SECONDS = 470
 BUILD = Path(__file__).resolve().parents[2] / "build"
 PROGRAMS = ["davit", "davit-nvml", "davit-probe", "davit-runtime", "davit-sim"]
 

@@ -59,6 +59,16 @@ metrics: {}  # docs/metrics.md
 dra: {}  # docs/dra.md
 
 # davit-controller runs only if repair.enabled, repair.startupTaint or a driver version is set.
+# The webhook that makes the scheduler and quotas right about capped GPUs.
+admission:
+  enabled: null  # by default, whenever caps may be on
+  podDefaults: false  # a toleration, /dev/shm and version floors, in namespaces labelled davit.dev/pod-defaults=enabled
+
+# Takes back GPUs that pods hold and do not use.
+idle:
+  dryRun: false
+  namespaces: {}  # such as {ml: {after: 2h, notice: 15m, action: evict}}; the action scale scales the workload to zero
+
 controller:
   replicas: 1
   priorityClassName: system-cluster-critical

@@ -1,5 +1,6 @@
 #include "agent/exporter/exporter.h"
 
+#include "agent/exporter/history_keeper.h"
 #include "agent/exporter/metrics_config.h"
 #include "agent/exporter/pod_label_cache.h"
 #include "agent/exporter/use_meter.h"
@@ -59,6 +60,7 @@ struct Exporter::State {
   const MetricsConfig flagged;  ///< what the configuration is laid over
   UseMeter meter;
   PodLabelCache pod_labels;
+  HistoryKeeper history;
 
   // The loop's own.
   Json section;
@@ -75,6 +77,10 @@ struct Exporter::State {
 
 Page Exporter::State::route(const PageRequest& request) {
   const auto& path = request.path;
+  if (path == "/history.json" && api)
+    return {200,
+            to_text(history.describe(parse_number<int64_t>(cut(request.query, "since=").second).value_or(0))) + "\n",
+            "application/json"};
   const bool is_scrape = path == "/metrics" || path == "/metrics/davit";
   const bool is_document = path == "/status.json" || path == "/devices.json";
   const bool shows_use = is_scrape || is_document || (path == "/" && request.accepts_html);
@@ -181,6 +187,8 @@ Requeue Exporter::reconcile(const Context& context) {
     changed = true;
   }
   if (changed) state.meter.set_input(input);
+  if (state.api)
+    state.history.add(under(context.settings.state_dir, "node/history.json"), *snapshot(), state.pod_labels.labels());
   // Pods come and go between samples, and the metrics should name them as often as they are sampled.
   return {.after = state.api ? input.interval : Requeue().after};
 }

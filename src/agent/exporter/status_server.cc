@@ -1,13 +1,13 @@
 #include "agent/exporter/status_server.h"
 
-#include <netdb.h>
-#include <netinet/tcp.h>
+#include <netinet/in.h>
 #include <openssl/err.h>
 #include <openssl/ssl.h>
 #include <poll.h>
 
 #include "base/error.h"
 #include "http/message.h"
+#include "k8s/listener.h"
 
 namespace davit {
 namespace {
@@ -15,38 +15,6 @@ namespace {
 constexpr char kTlsHandshake = 0x16;
 constexpr std::chrono::seconds kClientLife{30};
 constexpr int kAcceptRetryMs = 100;
-
-Fd listen_on(std::string address, uint16_t port) {
-  if (address.starts_with('[') && address.ends_with(']')) address = address.substr(1, address.size() - 2);
-  addrinfo hints{};
-  hints.ai_flags = AI_NUMERICHOST;
-  hints.ai_socktype = SOCK_STREAM;
-  addrinfo* found = nullptr;
-  if (::getaddrinfo(address == "localhost" ? "127.0.0.1" : address.c_str(), concat(port).c_str(), &hints, &found) !=
-      0) {
-    throw BadInput(concat(quote(address), " is not an IP address"),
-                   "give --address one such as 127.0.0.1, and the port to --port");
-  }
-  const std::unique_ptr<addrinfo, void (*)(addrinfo*)> owner(found, ::freeaddrinfo);
-  Fd listener(::socket(found->ai_family, SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0));
-  const int on = 1;
-  const int off = 0;
-  ::setsockopt(listener.get(), SOL_SOCKET, SO_REUSEADDR, &on, sizeof on);
-  ::setsockopt(listener.get(), IPPROTO_IPV6, IPV6_V6ONLY, &off, sizeof off);
-  ::setsockopt(listener.get(), IPPROTO_TCP, TCP_NODELAY, &on, sizeof on);
-  const bool bound = ::bind(listener.get(), found->ai_addr, found->ai_addrlen) == 0;
-  return bound && ::listen(listener.get(), SOMAXCONN) == 0 ? std::move(listener) : Fd();
-}
-
-std::string peer_address_of(const Fd& socket) {
-  sockaddr_storage peer{};
-  socklen_t size = sizeof peer;
-  char text[NI_MAXHOST] = "";
-  if (::getpeername(socket.get(), reinterpret_cast<sockaddr*>(&peer), &size) == 0)
-    ::getnameinfo(reinterpret_cast<sockaddr*>(&peer), size, text, sizeof text, nullptr, 0, NI_NUMERICHOST);
-  const std::string address = text;
-  return address.starts_with("::ffff:") ? address.substr(7) : address;
-}
 
 /// Istio's sidecar hands on the whole network's requests from 127.0.0.6.
 bool is_loopback(const std::string& address) {
@@ -106,11 +74,7 @@ struct StatusServer::Client {
 
 StatusServer::StatusServer(const std::string& address, uint16_t port, StatusGuard::Files files, Anonymous anonymous,
                            Route route)
-    : route_(std::move(route)),
-      guard_(std::move(files)),
-      anonymous_(anonymous),
-      listener_(listen_on(address.empty() ? "::" : address, port)) {
-  if (!listener_ && address.empty()) listener_ = listen_on("0.0.0.0", port);
+    : route_(std::move(route)), guard_(std::move(files)), anonymous_(anonymous), listener_(listen_on(address, port)) {
   if (!listener_) {
     const auto error = os_error("listen on", concat(address, address.empty() ? "port " : " port ", port));
     throw Error(error.what(), error.errno_value() == EADDRNOTAVAIL ? "give --address one of this host's"
@@ -139,14 +103,16 @@ Page StatusServer::page_for(const Client& client, const std::string& path) {
   const bool is_tunnelled = is_local && request.target == "/status.json?tunnelled";
   if (guard_.has_tls() && !client.session && !is_tunnelled) return {400, "use https\n"};
 
-  const auto authorization = request.header("Authorization");
+  // The API server's proxy takes Authorization for itself.
+  const auto proxied = request.header("X-Davit-Token");
+  const auto authorization = proxied.empty() ? request.header("Authorization") : "Bearer " + proxied;
   const bool is_trusted =
       anonymous_ == Anonymous::kAll || (anonymous_ == Anonymous::kDevices && is_local) || guard_.admits(authorization);
   // A scraper with an outdated token should fail, and not quietly lose the tenants' series.
   const bool has_wrong_token = guard_.has_token() && !authorization.empty();
   const bool is_about_devices = path == "/metrics" || path == "/metrics/davit" || path == "/devices.json";
   if (is_trusted || (anonymous_ == Anonymous::kDevices && is_about_devices && !has_wrong_token))
-    return route_({path, accepts_html, is_trusted});
+    return route_({path, accepts_html, is_trusted, cut(request.target, "?").second});
   return {401, guard_.has_token() ? "give the token, as a bearer's or as the password\n"
                                   : "this page names tenants; ask on loopback, or give the agent a --token-file\n"};
 }

@@ -20,6 +20,7 @@ struct PageRequest {
   std::string path;
   bool accepts_html = false;
   bool may_see_tenants = true;
+  std::string query = {};
 };
 
 /// What a client with no token gets besides the probes.

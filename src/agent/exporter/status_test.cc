@@ -43,7 +43,7 @@ TEST(Status, WithNoDescriptorLeftTheServerRestsAndThenAnswers) {
   Fd client(::socket(AF_INET, SOCK_STREAM, 0));
   rlimit usual{};
   ::getrlimit(RLIMIT_NOFILE, &usual);
-  const rlimit none_free{static_cast<rlim_t>(Fd(::dup(client.get())).get()), usual.rlim_max};
+  const rlimit none_free{3, usual.rlim_max};  // the standard streams have these
   ASSERT_EQ(::setrlimit(RLIMIT_NOFILE, &none_free), 0);
   client = connect_to(server, std::move(client));
   client.write_all("GET / HTTP/1.1\r\n\r\n", "server");

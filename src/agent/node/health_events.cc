@@ -2,6 +2,7 @@
 
 #include "k8s/event.h"
 #include "k8s/paths.h"
+#include "k8s/remedy.h"
 #include "plan/select.h"
 
 namespace davit {
@@ -73,8 +74,10 @@ Requeue HealthEvents::reconcile(const Context& context) {
   if (!context.host) return {};
   const auto& host = *context.host;
   const auto& verdicts = context.health.verdicts;
-  if (const auto condition = health_condition(host, context.is_live, context.health))
+  if (auto condition = health_condition(host, context.is_live, context.health)) {
+    (*condition)["message"] = for_remote_reader(string_at(*condition, {"message"}), cluster_.names().node);
     cluster_.set_condition(kHealthCondition, *condition);
+  }
   // An earlier agent has told of those that were there at the start. Later, the clock may have been set back.
   const auto told_until = std::exchange(started_, 0);
   for (const auto& verdict : verdicts) {

@@ -1,6 +1,7 @@
 #include "agent/node/node_patch.h"
 
 #include "base/log.h"
+#include "k8s/cap_names.h"
 #include "k8s/quantity.h"
 #include "sharing/assignments.h"
 
@@ -82,7 +83,12 @@ Json capacity_patch(const Json& node, const Labels& wanted) {
   if (wanted.empty() && listed_in(node, kOwnCapacity).empty()) return {};
   auto patch = patch_of(node, kOwnCapacity, wanted.empty() ? "" : "caps");
   bool differs = wanted.empty() || listed_in(node, kOwnCapacity).empty();
-  for (const auto* name : kCapResources) {
+  Strings names;
+  for (const auto& item : wanted) names.push_back(item.first);
+  for (const auto& item : at(node, {"status", "capacity"}).items()) {
+    if (is_cap_resource(item.key())) add_once(names, item.key());
+  }
+  for (const auto& name : names) {
     const auto amount = wanted.contains(name) ? Json(wanted.at(name)) : Json();
     differs |= k8s::Quantity::parse(string_at(node, {"status", "capacity", name})) !=
                k8s::Quantity::parse(string_at(amount, {}));

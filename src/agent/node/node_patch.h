@@ -16,7 +16,6 @@ Json label_patch(const Json& node, Labels wanted);
 Json taint_patch(const Json& node, bool wanted);
 
 /// For the Node's status: resources that no device plugin can offer, as they would need a device for each MiB.
-constexpr const char* kCapResources[] = {"nvidia.com/gpumem", "nvidia.com/gpumem-percentage", "nvidia.com/gpucores"};
 Json capacity_patch(const Json& node, const Labels& wanted);
 
 /// `wanted` is by key or type, with null for one that must not be there. The second is a strategic merge patch.

@@ -4,6 +4,7 @@
 
 #include "agent/device_plugin/offers.h"
 #include "agent/node/machine.h"
+#include "agent/sharing/cap_capacity.h"
 #include "base/file.h"
 #include "base/state_file.h"
 #include "inject/cdi_spec.h"
@@ -18,8 +19,17 @@ namespace {
 constexpr const char* kTenantKind = "davit.dev/tenant";
 constexpr const char* kTokenVariable = "DAVIT_TENANT";
 
-uint64_t mib_of(const Selected& device) {
-  return device.mig ? device.mig->memory_bytes.value_or(0) >> 20 : device.gpu->usable_mib();
+std::vector<SharedGpu> usable_gpus(const Host& host, const std::vector<Offered>& offered,
+                                   const Restrictions& restrictions) {
+  std::vector<SharedGpu> gpus;
+  for (const auto& item : offered) {
+    const auto& uuid = item.device.uuid();
+    if (item.mode == Offered::Mode::kCapped && is_healthy(host, *item.device.gpu) &&
+        !restrictions.withheld.contains(uuid))
+      gpus.push_back({uuid, mib_of(item.device), item.replicas, item.resource, item.device.gpu,
+                      contains(restrictions.degraded, uuid)});
+  }
+  return gpus;
 }
 
 /// A new name each time, so that a runtime's cache of an earlier tenant's device can never be taken for this one's.
@@ -36,18 +46,11 @@ AllocateResponse answer_for_slots(const Config& config, const std::string& resou
 
 }  // namespace
 
-Labels cap_capacity(const Host& host, const Config& config) {
-  uint64_t memory = 0;
-  int count = 0;
-  for (const auto& item : offered_devices(host, config)) {
-    if (item.mode != Offered::Mode::kCapped || item.replicas == 1) continue;
-    memory += mib_of(item.device);
-    ++count;
-  }
-  if (count == 0) return {};
-  return {{"nvidia.com/gpumem", concat(memory)},
-          {"nvidia.com/gpumem-percentage", concat(100 * count)},
-          {"nvidia.com/gpucores", concat(100 * count)}};
+Labels FractionalAllocator::capacity(const Host& host, const Config& config, const Restrictions& restrictions,
+                                     uint64_t charge_mib) {
+  const auto offered = offered_devices(host, config);
+  const auto lock = lock_tenants();
+  return cap_capacity(offered, usable_gpus(host, offered, restrictions), tenants_, charge_mib);
 }
 
 std::unique_lock<std::mutex> FractionalAllocator::lock_tenants() {
@@ -79,14 +82,12 @@ std::string FractionalAllocator::find_lost_pod(const std::vector<Allocation>& he
 void FractionalAllocator::add_offers(const std::shared_ptr<const Host>& host, const Config& config,
                                      const Settings& settings, const Restrictions& restrictions,
                                      std::map<std::string, PluginResource>& offers) {
-  const auto pool = std::make_shared<Pool>(Pool{host, config, settings, {}});
-  for (const auto& item : offered_devices(*host, config)) {
+  const auto offered = offered_devices(*host, config);
+  const auto pool = std::make_shared<Pool>(Pool{host, config, settings, usable_gpus(*host, offered, restrictions)});
+  for (const auto& item : offered) {
     if (item.mode != Offered::Mode::kCapped) continue;
     const auto& uuid = item.device.uuid();
-    const bool usable = is_healthy(*host, *item.device.gpu) && !restrictions.withheld.contains(uuid);
-    if (usable)
-      pool->shared_gpus.push_back({uuid, mib_of(item.device), item.replicas, item.resource, item.device.gpu,
-                                   contains(restrictions.degraded, uuid)});
+    const bool usable = std::ranges::count(pool->shared_gpus, uuid, &SharedGpu::uuid) > 0;
     auto& offer = offers[item.resource];
     for (int slot = 0; slot < item.replicas; ++slot)
       offer.devices.push_back({concat(kSlotPrefix, uuid, "::", slot), usable, {}});
@@ -119,7 +120,9 @@ Tenant FractionalAllocator::find_tenant(const std::string& uid, const std::vecto
   for (const auto* list : {"initContainers", "containers"}) {
     for (const auto& container : at(pod, {"spec", list})) {
       const auto known = tenant.containers.find(string_at(container, {"name"}));
-      if (known != tenant.containers.end()) known->second.request = read_gpu_request(container);
+      if (known == tenant.containers.end()) continue;
+      known->second.request = read_gpu_request(container);
+      known->second.charged_mib = read_charged_mib(container);
     }
   }
   return tenant;

@@ -31,6 +31,9 @@ class FractionalAllocator : public Reconciler {
 
   MemoryLimits limits();
 
+  /// As cap_capacity().
+  Labels capacity(const Host& host, const Config& config, const Restrictions& restrictions, uint64_t charge_mib);
+
  private:
   using Clock = std::chrono::steady_clock;
   /// What an offer's pods are placed on.
@@ -66,8 +69,5 @@ class FractionalAllocator : public Reconciler {
   std::map<std::string, Clock::time_point> asked_;  ///< when the API server was last asked about each pod
   std::future<void> removal_;
 };
-
-/// The amounts that the scheduler must know of, for the Node's status. None if no GPU is capped.
-Labels cap_capacity(const Host& host, const Config& config);
 
 }  // namespace davit

@@ -5,6 +5,7 @@
 
 #include "base/command.h"
 #include "base/error.h"
+#include "base/yaml.h"
 #include "controller/controller.h"
 #include "controller/uninstall.h"
 #include "k8s/paths.h"
@@ -21,9 +22,12 @@ std::string object_name(const Arguments& arguments, const std::string& flag, con
 int control(const Arguments& arguments) {
   char host[256] = {};
   ::gethostname(host, sizeof host - 1);
-  const ControllerOptions options{object_name(arguments, "namespace", "default"),
-                                  object_name(arguments, "name", "davit-controller"),
-                                  arguments.value("identity", concat(host, "-", ::getpid()))};
+  ControllerOptions options{object_name(arguments, "namespace", "default"),
+                            object_name(arguments, "name", "davit-controller"),
+                            arguments.value("identity", concat(host, "-", ::getpid()))};
+  options.applies_pod_defaults = arguments.is_on("pod-defaults");
+  options.admits = arguments.is_on("admission") || options.applies_pod_defaults;
+  options.idle = read_idle_config({parse_yaml(arguments.value("idle-config"), "--idle-config"), "idle"});
   static const EventFd kStop;
   for (const int number : {SIGTERM, SIGINT}) std::signal(number, [](int) { kStop.notify(); });
   std::signal(SIGPIPE, SIG_IGN);
@@ -49,10 +53,14 @@ int main(int argc, char** argv) {
   try {
     return davit::dispatch(
         {.name = "davit-controller",
-         .summary = "Repair GPU nodes and roll drivers out, within a budget",
+         .summary = "Repair GPU nodes, roll drivers out, admit GPU pods and take idle GPUs back",
          .flags = {{"namespace", "NAME", "of its ConfigMap and its Lease", "POD_NAMESPACE"},
                    {"name", "NAME", "of both; davit-controller by default"},
-                   {"identity", "TEXT", "what it is called in the Lease; no two may be called the same", "POD_NAME"}},
+                   {"identity", "TEXT", "what it is called in the Lease; no two may be called the same", "POD_NAME"},
+                   {"admission", "",
+                    "serve the admission webhook on port 9443, and register it while a node has capped GPUs"},
+                   {"pod-defaults", "", "have it also give GPU pods their defaults, in namespaces that ask"},
+                   {"idle-config", "YAML", "the policies for idle GPUs"}},
          .run = davit::control,
          .subcommands = {{"return-nodes",
                           "before an uninstall, have the controller put every node back in service",

@@ -20,6 +20,7 @@ Command health_command();
 Command reset_command();
 Command validate_command();
 Command driver_command();
+Command fleet_command();
 Command top_command();
 Command plan_command();
 Command setup_command();
@@ -30,6 +31,9 @@ Command manual_command();
 /// `cdi generate` and `cdi list` are nvidia-ctk's too, flag for flag.
 Command cdi_generate_command();
 Command cdi_list_command();
+
+/// Gives a command that works on one node the flag --node, and makes it work in the agent's pod.
+Command on_any_node(Command command);
 
 Flag json_flag();
 

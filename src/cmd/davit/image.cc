@@ -6,10 +6,12 @@ namespace davit {
 namespace {
 
 TargetOverrides overrides_from(const Arguments& arguments) {
+  // An empty value is kept, so that it is refused.
   const auto given = [&](const char* flag) {
-    return arguments.has(flag) ? std::optional(arguments.value(flag)) : std::nullopt;
+    return arguments.list(flag).empty() ? arguments.values(flag) : arguments.list(flag);
   };
-  return {given("driver"), given("gpu"), given("compute-capability"), given("arch")};
+  return {given("driver"), given("gpu"), given("compute-capability"),
+          arguments.has("arch") ? std::optional(arguments.value("arch")) : std::nullopt};
 }
 
 int inspect_image(const Arguments& arguments) {

@@ -50,7 +50,7 @@ int run_slim(const Arguments& arguments) {
                       arguments.value("name"),
                       compression_from(arguments)};
   const auto slimmed = [&] {
-    Progress progress(true);
+    ProgressBar progress(true);
     options.image.on_progress = [&](uint64_t done, uint64_t total) { progress.show(done, total); };
     return in_place ? slim_in_place(arguments.operands[0], options, is_dry_run)
                     : slim_image(arguments.operands[0], options);

@@ -9,7 +9,7 @@
 {{- toJson $pools -}}
 {{- end -}}
 
-{{- define "davit.hasController" -}}
+{{- define "davit.hasMaintenance" -}}
 {{- if or (include "davit.pools" . | fromJsonArray) (.Values.repair).enabled (.Values.repair).startupTaint }}true
 {{- else if lookup "apps/v1" "Deployment" (include "davit.namespace" .) (printf "%s-controller" (include "davit.name" .)) -}}
 {{- /* An upgrade that turns all work off keeps the controller while it has a node to return. */ -}}
@@ -17,6 +17,15 @@
 {{- end -}}
 {{- end -}}
 
+{{- /* A ConfigMap of the user's may turn caps on at any time, so the controller stands ready to register the webhook. */ -}}
+{{- define "davit.hasAdmission" -}}
+{{- $admission := .Values.admission | default dict -}}
+{{- $mayCap := or .Values.sharing.memoryCaps.enabled .Values.config.name (list .Values.config.map .Values.extraEnv | toJson | lower | regexMatch "memory_?caps") -}}
+{{- if kindIs "bool" $admission.enabled | ternary $admission.enabled (or $mayCap $admission.podDefaults) }}true{{ end -}}
+{{- end -}}
+{{- define "davit.hasController" -}}
+{{- if or (include "davit.hasMaintenance" .) (include "davit.hasAdmission" .) (.Values.idle).namespaces }}true{{ end -}}
+{{- end -}}
 {{- /* What works on a node must be able to start there while the node is out of service. */ -}}
 {{- define "davit.ownTolerations" -}}
 {{- $tolerations := list -}}

@@ -13,9 +13,23 @@ kind: ClusterRole
 metadata: {{ toJson $global }}
 rules:
   - {apiGroups: [""], resources: [nodes], verbs: [get, list, watch, patch]}
+  - {apiGroups: [""], resources: [events], verbs: [create]}
+  {{- $policies := (.Values.idle).namespaces | default dict | values }}
+  {{- $acting := list }}
+  {{- range $policies }}{{ if not (or .dryRun $.Values.idle.dryRun) }}{{ $acting = append $acting (.action | default "evict") }}{{ end }}{{ end }}
+  {{- if or $policies (include "davit.hasAdmission" .) }}
+  - {apiGroups: [""], resources: [pods], verbs: [list, watch]}
+  {{- end }}
+  {{- if or $acting (include "davit.hasMaintenance" .) }}
   # The patch is the notice of an eviction, which a job can read in a file. The policy below allows no other.
   - {apiGroups: [""], resources: [pods], verbs: [list, patch]}
-  - {apiGroups: [""], resources: [pods/eviction, events], verbs: [create]}
+  - {apiGroups: [""], resources: [pods/eviction], verbs: [create]}
+  {{- end }}
+  {{- if has "scale" $acting }}
+  - {apiGroups: [apps], resources: [replicasets], verbs: [get]}
+  - {apiGroups: [apps], resources: [deployments/scale, statefulsets/scale], verbs: [get, patch]}
+  - {apiGroups: [policy], resources: [poddisruptionbudgets], verbs: [list]}
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
@@ -51,13 +65,13 @@ spec:
     - name: is-controller
       expression: request.userInfo.username == "system:serviceaccount:{{ $namespace }}:{{ $name }}"
   validations:
-    - message: davit-controller may change only the annotation davit.dev/evict-at of a pod
+    - message: davit-controller may change only the annotation davit.dev/evict-at or davit.dev/idle-until of a pod
       expression: >-
         object.spec == oldObject.spec && object.metadata.?labels == oldObject.metadata.?labels &&
         object.metadata.?finalizers == oldObject.metadata.?finalizers &&
         object.metadata.?ownerReferences == oldObject.metadata.?ownerReferences &&
         [[object, oldObject], [oldObject, object]].all(p, p[0].metadata.?annotations.orValue({}).all(key,
-          key == "davit.dev/evict-at" || p[1].metadata.?annotations[?key] == optional.of(p[0].metadata.annotations[key])))
+          key in ["davit.dev/evict-at", "davit.dev/idle-until"] || p[1].metadata.?annotations[?key] == optional.of(p[0].metadata.annotations[key])))
 ---
 apiVersion: admissionregistration.k8s.io/v1
 kind: ValidatingAdmissionPolicyBinding

@@ -54,6 +54,17 @@ spec:
           image: {{ include "davit.image" . | quote }}
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           command: [/usr/bin/davit-controller, --namespace, {{ quote $namespace }}, --name, {{ $name }}]
+          {{- $arguments := list }}
+          {{- if include "davit.hasAdmission" . }}{{ $arguments = append $arguments ((.Values.admission).podDefaults | empty | ternary "--admission" "--pod-defaults") }}{{ end }}
+          {{- if (.Values.idle).namespaces }}{{ $arguments = append $arguments (toJson .Values.idle | printf "--idle-config=%s") }}{{ end }}
+          args: {{ toJson $arguments }}
+          {{- if include "davit.hasAdmission" . }}
+          ports:
+            - {name: admission, containerPort: 9443}
+          readinessProbe:
+            tcpSocket: {port: admission}
+            periodSeconds: 2
+          {{- end }}
           env:
             - name: POD_NAME
               valueFrom: {fieldRef: {fieldPath: metadata.name}}

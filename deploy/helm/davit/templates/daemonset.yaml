@@ -54,6 +54,7 @@
 }}
 {{- /* Without what only the controller reads, so that a pause or a new driver version restarts no agent. */}}
 {{- $sections := pick .Values "health" "metrics" "dra" }}
+{{- if (.Values.idle).namespaces }}{{ $_ := set $sections "idle" .Values.idle }}{{ end }}
 {{- $_ := set $sections "repair" (omit (.Values.repair | default dict) "paused" "dryRun" "maxUnavailable" "maxFailing" "notice" "drainTimeout" "workTimeout" "evictBarePods" "evictEmptyDir") }}
 {{- $_ := set $sections "driver" (omit (.Values.driver | default dict) "version" "pools" "waitForJobs" "evict") }}
 {{- range $section, $values := $sections }}

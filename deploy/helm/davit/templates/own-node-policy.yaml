@@ -41,7 +41,7 @@ spec:
         variables.both.all(n, n[0].status.all(field, field == "conditions" ?
           n[0].status.conditions.all(c, c.type == "GPUHealthy" || c in n[1].status.?conditions.orValue([])) :
           field in ["capacity", "allocatable"] ?
-          n[0].status[field].all(key, key.matches("^nvidia[.]com/gpu(mem|cores)") ||
+          n[0].status[field].all(key, key.matches("^(nvidia[.]com/gpu(mem|cores)|davit[.]dev/)") ||
             n[1].status[?field][?key] == optional.of(n[0].status[field][key])) :
           n[1].status[?field] == optional.of(n[0].status[field])))
     - message: davit-node may change only labels, annotations and taints

@@ -1,7 +1,7 @@
 {{- /* Has the controller return its nodes, and removes the agents while they may still take their labels back. */ -}}
 {{- $name := printf "%s-uninstall" (include "davit.name" .) }}
 {{- $agents := printf "%s-node" (include "davit.name" .) }}
-{{- $controller := include "davit.hasController" . | empty | ternary "" (printf "%s-controller" (include "davit.name" .)) }}
+{{- $controller := include "davit.hasMaintenance" . | empty | ternary "" (printf "%s-controller" (include "davit.name" .)) }}
 {{- $namespace := include "davit.namespace" . }}
 {{- $hook := dict "helm.sh/hook" "pre-delete" "helm.sh/hook-delete-policy" "before-hook-creation,hook-succeeded" }}
 {{- $metadata := dict "name" $name "namespace" $namespace "annotations" (merge (dict "helm.sh/hook-weight" "-1") $hook) }}
